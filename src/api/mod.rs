@@ -1,0 +1,1 @@
+//! Routes, options and transports.

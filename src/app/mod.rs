@@ -1,0 +1,1 @@
+//! The program: command line, config, shards and lifecycle.

@@ -1,0 +1,177 @@
+//! What a subscriber asks of a broker, and what it gets.
+
+use std::hash::{Hash, Hasher};
+
+use regex::{Regex, RegexBuilder};
+use wildmatch::WildMatch;
+
+use super::{InvalidOption, Mark, Options, Position};
+use crate::event::Message;
+
+/// A subscription as the broker sees it, already held to the broker's capabilities.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Interest {
+    /// Empty only when one of `options` names a place, or when commands will fill it.
+    pub selection: Selection,
+    pub group: Option<String>,
+    pub start: Start,
+    /// Read only this partition of the topics.
+    pub partition: Option<u32>,
+    /// The last offset to read.
+    pub offset_to: Option<u64>,
+    /// The caller asked for `at-least-once`. Deliveries are acknowledged the same way without it.
+    pub at_least_once: bool,
+    /// How many messages to ask of the broker ahead, if the caller said.
+    pub prefetch: Option<u32>,
+    /// No more deliveries than this will be fetched, so ask the broker for no more.
+    pub limit: Option<u64>,
+    /// So many deliveries may be open at once, and the broker's window must allow it.
+    pub max_open: u32,
+    /// What may wait for a stalled consumer where the broker cannot be made to hold it.
+    pub buffer_bytes: usize,
+    pub options: Options,
+}
+
+/// Where to start, unless a group has a position already.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Start {
+    #[default]
+    Latest,
+    Earliest,
+    /// The first event at or after this time, in epoch milliseconds.
+    Timestamp(i64),
+    /// This offset, included.
+    Offset(u64),
+    /// This entry, included.
+    EntryId(String),
+    /// Right after a position. A selected lane that it lacks is new, and is read from its first
+    /// event; a lane that is not selected is ignored.
+    After(Position),
+}
+
+/// The topics of a subscription: the union of the three lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub topics: Vec<String>,
+    pub patterns: Vec<Pattern>,
+    pub partitions: Vec<Partition>,
+    /// What the patterns may reach. Names were held to it when they were given.
+    pub scope: Scope,
+}
+
+impl Selection {
+    /// Whether a pattern brings in this topic.
+    pub fn matches_pattern(&self, topic: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.matches(topic)) && self.scope.allows(topic)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Partition {
+    pub topic: String,
+    pub index: u32,
+}
+
+/// A regular expression for whole topic names.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    source: String,
+    whole: Regex,
+}
+
+impl Pattern {
+    const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+    pub fn new(source: &str) -> Result<Self, InvalidOption> {
+        let compile = |text: &str| {
+            RegexBuilder::new(text)
+                .size_limit(Self::MAX_COMPILED_BYTES)
+                .build()
+                .map_err(|error| InvalidOption::new("pattern", format!("is no regular expression: {error}")))
+        };
+        // Alone first, or `a)|(b` would be taken and would slip out of the anchors.
+        compile(source)?;
+        Ok(Self { source: source.to_owned(), whole: compile(&format!("^(?:{source})$"))? })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    pub fn matches(&self, topic: &str) -> bool {
+        self.whole.is_match(topic)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+impl Eq for Pattern {}
+
+impl Hash for Pattern {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.source.hash(state);
+    }
+}
+
+/// A route's `allowed_topics`. Without globs it allows any topic.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope(Vec<WildMatch>);
+
+impl Scope {
+    pub fn new<'a>(globs: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(globs.into_iter().map(WildMatch::new).collect())
+    }
+
+    pub fn allows(&self, topic: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|glob| glob.matches(topic))
+    }
+}
+
+impl Eq for Scope {}
+
+impl Hash for Scope {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|glob| glob.pattern_chars().hash(state));
+    }
+}
+
+/// Names one delivery to the consumer that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tag(pub u64);
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    /// With its broker extensions, and an origin unless it has the required attributes.
+    pub message: Message,
+    pub tag: Tag,
+    /// The point right after this message, if the subscription has positions.
+    pub mark: Option<Mark>,
+}
+
+#[derive(Debug, Default)]
+pub struct Fetched {
+    pub deliveries: Vec<Delivery>,
+    /// Points that reading has reached after `deliveries` with nothing more to deliver before
+    /// them, such as the far side of a transaction marker.
+    pub passed: Vec<Mark>,
+    /// The stream is complete after `deliveries`: `offset_to` is reached.
+    pub ended: bool,
+    /// These deliveries end inside something that can be acknowledged only as a whole, so a
+    /// subscription that would stop here fetches on, one at a time, until this is false.
+    pub mid_batch: bool,
+}
+
+impl Fetched {
+    /// A fetch stops adding deliveries once it holds this much.
+    pub const MAX_BYTES: usize = 256 * 1024;
+}
+
+impl From<Vec<Delivery>> for Fetched {
+    fn from(deliveries: Vec<Delivery>) -> Self {
+        Self { deliveries, ..Self::default() }
+    }
+}

@@ -1,0 +1,44 @@
+//! Errors that say whose fault it is and whether anything happened.
+
+/// A failed call on a broker. Callers see the text, so it names the cause and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BrokerError {
+    /// The broker cannot be reached; a later try may work.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The broker answered, and said no.
+    #[error("{0}")]
+    Refused(String),
+    /// The call may or may not have taken effect.
+    #[error("{0}")]
+    Unknown(String),
+    /// The broker no longer has the position asked for.
+    #[error("{0}")]
+    PositionExpired(String),
+    /// The consumer fell too far behind on a broker that keeps no history.
+    #[error("the client fell too far behind, and this broker keeps no history to catch up from")]
+    SlowConsumer,
+    #[error(transparent)]
+    Invalid(#[from] InvalidOption),
+}
+
+impl BrokerError {
+    pub fn unsupported(feature: &str) -> Self {
+        Self::Refused(format!("this broker has no {feature}"))
+    }
+}
+
+/// The caller's mistake, in one option.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("option `{option}` {reason}")]
+pub struct InvalidOption {
+    pub option: String,
+    /// Continues the sentence, and names the broker where the limit is the broker's.
+    pub reason: String,
+}
+
+impl InvalidOption {
+    pub fn new(option: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { option: option.into(), reason: reason.into() }
+    }
+}

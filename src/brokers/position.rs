@@ -1,0 +1,27 @@
+//! Places in a broker's history, in one form for all brokers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// One ordered sequence of events, such as a partition or a stream.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane {
+    pub topic: Arc<str>,
+    pub partition: u32,
+}
+
+/// A point between two events of a lane. The numbers mean what the broker likes, as long as a
+/// later point compares greater. Small numbers make short tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cursor(pub [u64; 3]);
+
+/// A point in a named lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub lane: Lane,
+    pub cursor: Cursor,
+}
+
+/// How far each lane has been read. One that comes from a token is a caller's input: it may name
+/// any lane and hold any numbers.
+pub type Position = BTreeMap<Lane, Cursor>;

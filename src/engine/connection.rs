@@ -1,0 +1,76 @@
+//! A named broker connection, as all shards see it.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::Limits;
+use crate::brokers::{Broker, BrokerError, Capabilities};
+
+pub struct Connection {
+    name: String,
+    broker: Arc<dyn Broker>,
+    limits: Limits,
+    links: Mutex<Vec<Weak<watch::Sender<ConnectionState>>>>,
+    last_error: Mutex<Option<String>>,
+}
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ConnectionState {
+    Connected,
+    Connecting,
+    Unavailable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Health {
+    pub state: ConnectionState,
+    pub last_error: Option<String>,
+}
+
+impl Connection {
+    pub fn new(name: String, broker: Arc<dyn Broker>, limits: Limits) -> Arc<Self> {
+        Arc::new(Self { name, broker, limits, links: Mutex::default(), last_error: Mutex::default() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn broker(&self) -> &dyn Broker {
+        &*self.broker
+    }
+
+    pub fn capabilities(&self) -> &'static Capabilities {
+        self.broker.capabilities()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// The state of the worst of its links.
+    pub fn health(&self) -> Health {
+        let worst = self.links.lock().iter().filter_map(Weak::upgrade).map(|state| *state.borrow()).max();
+        Health { state: worst.unwrap_or(ConnectionState::Connecting), last_error: self.last_error.lock().clone() }
+    }
+
+    /// Counts one more link towards [`Self::health`], for as long as the answer is held.
+    pub(super) fn add_link(&self) -> Arc<watch::Sender<ConnectionState>> {
+        let state = Arc::new(watch::Sender::new(ConnectionState::Connecting));
+        self.links.lock().push(Arc::downgrade(&state));
+        state
+    }
+
+    pub(super) fn record_error(&self, error: &BrokerError) {
+        *self.last_error.lock() = Some(error.to_string());
+    }
+
+    pub(super) fn unavailable(&self) -> BrokerError {
+        let cause = self.last_error.lock().clone().unwrap_or_else(|| "it is still connecting".to_owned());
+        BrokerError::Unavailable(format!("connection `{}` is not connected ({cause}); try again shortly", self.name))
+    }
+}

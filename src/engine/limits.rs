@@ -1,0 +1,31 @@
+//! The bounds that publishing and consuming keep to.
+
+/// Each is a key of the config file's `[limits]` table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub max_event_bytes: usize,
+    pub max_nesting: usize,
+    /// What may wait for one stalled consumer, and what a feed keeps for resumes.
+    pub consumer_buffer_bytes: usize,
+    pub max_unread_results: u64,
+    /// A transaction is held in memory until its commit.
+    pub max_transaction_bytes: usize,
+    /// How many subscribers of one feed may read on their own to catch up.
+    pub max_catch_up_readers: usize,
+    /// Whether subscribers share feeds; a key of each connection, not of `[limits]`.
+    pub share_feeds: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_event_bytes: 8 << 20,
+            max_nesting: 1024,
+            consumer_buffer_bytes: 16 << 20,
+            max_unread_results: 2_000_000,
+            max_transaction_bytes: 64 << 20,
+            max_catch_up_readers: 8,
+            share_feeds: true,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! A consuming call's options, parsed and checked before any broker is touched.
+
+use std::time::Duration;
+
+use crate::brokers::Interest;
+use crate::event::DataType;
+
+#[derive(Clone, Debug)]
+pub struct ConsumePlan {
+    pub interest: Interest,
+    pub acks: AckMode,
+    /// The client may send commands: it asked for `control`, or it acknowledges.
+    pub commands: bool,
+    pub max_in_flight: usize,
+    pub ack_timeout: Duration,
+    pub take: Option<u64>,
+    pub drop: u64,
+    pub duration: Option<Duration>,
+    pub poll_timeout: Option<Duration>,
+    pub heartbeat: Option<Duration>,
+    pub batching: Option<Batching>,
+    pub format: Format,
+    pub data_type: Option<DataType>,
+    /// Each event carries its position token as the `position` extension.
+    pub positions: bool,
+}
+
+/// When an event counts as handed over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AckMode {
+    /// `at-most-once`
+    BeforeWrite,
+    /// `at-least-once`
+    AfterWrite,
+    /// `acks=client`
+    Client,
+    /// `acks=next`
+    Next,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batching {
+    pub max_records: usize,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    CloudEvents,
+    Raw,
+}

@@ -1,0 +1,1 @@
+//! Starts the gateway and talks to it, for the black-box tests.
