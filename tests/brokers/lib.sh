@@ -77,7 +77,7 @@ copy_dependencies() {
   rm -rf "${home:?}/lib"
   mkdir -p "$home"
   mvn --batch-mode --quiet --file "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-    -DoutputDirectory="$home/lib" -DmarkersDirectory="$home/markers" || return
+    -DincludeScope=runtime -DoutputDirectory="$home/lib" -DmarkersDirectory="$home/markers" || return
   cp "$pom" "$home/installed.pom"
 }
 
