@@ -1,1 +1,6 @@
+//! One suite for every broker, driven by the capabilities that each declares.
+
+mod fixture;
+mod fixtures;
+
 fn main() {}

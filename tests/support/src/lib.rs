@@ -1,1 +1,40 @@
-//! Starts the gateway and talks to it, for the black-box tests.
+//! Starts the gateway and talks to it, for the black-box tests. Everything blocks, and panics where a test
+//! could only fail.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use testkit::{Gateway, Transport};
+//!
+//! let gateway = Gateway::start();
+//! let mut subscriber = gateway.subscribe(Transport::Sse, "/events/orders");
+//! gateway.publish("/events/orders", &json!({"n": 1}));
+//! assert_eq!(subscriber.event()["data"], json!({"n": 1}));
+//! ```
+
+mod connection;
+mod frames;
+mod gateway;
+mod launch;
+mod relay;
+mod request;
+mod response;
+mod server;
+mod subscriber;
+mod wait;
+
+pub use connection::{Connection, End, Polled};
+pub use frames::{Frame, Transport};
+pub use gateway::Gateway;
+pub use launch::{Exit, Launch, binary};
+pub use relay::Relay;
+pub use request::{Request, encode};
+pub use response::Response;
+pub use rustix::process::Signal;
+pub use server::{Server, required_env};
+pub use subscriber::Subscriber;
+pub use wait::{PATIENCE, eventually, eventually_some};
+
+/// `name` with a suffix that no other call gives, for topics and groups on a shared broker.
+pub fn unique(name: &str) -> String {
+    format!("{name}-{:012x}", uuid::Uuid::new_v4().as_u128() >> 80)
+}
