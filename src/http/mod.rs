@@ -1,1 +1,39 @@
 //! HTTP/1.1 on monoio.
+//!
+//! [`framing`] turns bytes into requests and responses into bytes, with no I/O. `transport` moves those bytes, through
+//! TLS where it is on. `connection` runs one request after another through a [`Handler`].
+
+mod body;
+mod connection;
+mod exchange;
+pub mod framing;
+mod listener;
+mod responder;
+mod server;
+mod shard;
+mod socket;
+mod stream;
+mod transport;
+
+use std::net::SocketAddr;
+
+pub use body::{Body, BodyError};
+pub use listener::{Listener, bind};
+pub use responder::Responder;
+pub use server::{Config, Server};
+pub use socket::Socket;
+pub use stream::{Departure, ResponseStream};
+pub use transport::{TlsError, TlsFiles};
+
+pub trait Handler {
+    /// Answers one request. Both arguments, and whatever is made of them, belong to the calling task and are of no use
+    /// once it returns. Returning with no answer, or panicking, ends the connection with a 500.
+    fn handle(&self, request: Request, responder: Responder) -> impl Future<Output = ()>;
+}
+
+pub struct Request {
+    /// Its values are slices of the read buffer, so drop it before a long wait.
+    pub head: Box<::http::request::Parts>,
+    pub body: Body,
+    pub peer: SocketAddr,
+}

@@ -1,0 +1,76 @@
+//! A request's body.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+
+use super::connection::Connection;
+use super::framing::Malformed;
+use super::transport::{InputEnd, after};
+
+/// Read from the socket only when asked for, so a handler that waits pushes back on its client.
+pub struct Body {
+    connection: Rc<Connection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BodyError {
+    #[error("the connection closed before the end of the body")]
+    Broken,
+    #[error("the chunked body is malformed: {0}")]
+    Malformed(#[from] Malformed),
+    #[error("nothing more of the body arrived in time")]
+    TimedOut,
+}
+
+impl Body {
+    pub(super) fn new(connection: Rc<Connection>) -> Self {
+        Self { connection }
+    }
+
+    pub fn is_chunked(&self) -> bool {
+        self.length().is_none()
+    }
+
+    /// The whole body's length, unless it is chunked. A request with no body has a length of zero.
+    pub fn length(&self) -> Option<u64> {
+        self.connection.exchange.borrow().terms.length
+    }
+
+    /// The next piece, never empty, or `None` at the end. Pieces do not follow the client's chunks.
+    ///
+    /// Cancel-safe. The first call answers `Expect: 100-continue`.
+    #[expect(clippy::should_implement_trait, reason = "it is asynchronous, as a stream's `next` is")]
+    pub fn next(&mut self) -> impl Future<Output = Result<Option<Bytes>, BodyError>> {
+        poll_fn(|cx| {
+            let next = ready!(self.poll_next(cx));
+            if next.is_err() {
+                self.connection.exchange.borrow_mut().terms.keep_alive = false;
+            }
+            Poll::Ready(next)
+        })
+    }
+
+    fn poll_next(&self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, BodyError>> {
+        let connection = &*self.connection;
+        connection.invite_body().map_err(|_| BodyError::Broken)?;
+        let (mut transport, mut exchange) = (connection.transport.borrow_mut(), connection.exchange.borrow_mut());
+        loop {
+            let piece = exchange.body.decode(&mut transport.input)?;
+            transport.release_input();
+            if piece.is_some() || exchange.body.is_done() {
+                exchange.body_deadline = None;
+                return Poll::Ready(Ok(piece));
+            }
+            let deadline =
+                || *exchange.body_deadline.get_or_insert_with(|| after(connection.server.config.body_timeout));
+            match ready!(transport.poll_fill_until(cx, deadline)) {
+                Ok(()) => exchange.body_deadline = None,
+                Err(InputEnd::TimedOut) => return Poll::Ready(Err(BodyError::TimedOut)),
+                Err(_) => return Poll::Ready(Err(BodyError::Broken)),
+            }
+        }
+    }
+}

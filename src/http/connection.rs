@@ -1,0 +1,208 @@
+//! One connection: request after request, then a close that loses no answer.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use ::http::HeaderValue;
+use ::http::header::RETRY_AFTER;
+use ::http::request::Parts;
+use futures_util::FutureExt;
+use monoio::time::timeout;
+
+use super::exchange::{Exchange, MAX_SKIPPED_BYTES, Progress};
+use super::framing::{Fault, HeadDecoder, Terms};
+use super::transport::{InputEnd, Transport, after};
+use super::{Body, Handler, Request, Responder, Server};
+
+/// How long an idle connection outlives the order to drain, for a request that is already on its way.
+const DRAIN_GRACE: Duration = Duration::from_millis(100);
+/// Closing with input unread resets the connection, and the client may lose its answer. So input is read and dropped
+/// until the client closes, falls silent for `LINGER_SILENCE`, or has had `LINGER_LIMIT`.
+const LINGER_SILENCE: Duration = Duration::from_secs(2);
+const LINGER_LIMIT: Duration = Duration::from_secs(30);
+
+pub(super) struct Connection {
+    pub transport: RefCell<Transport>,
+    pub exchange: RefCell<Exchange>,
+    pub server: Arc<Server>,
+    peer: SocketAddr,
+}
+
+enum Ending {
+    /// Between requests, with no answer at stake.
+    Idle,
+    /// After a response, whole or cut short.
+    Spent,
+    Refused(Fault),
+}
+
+impl Connection {
+    pub fn new(transport: Transport, server: Arc<Server>, peer: SocketAddr) -> Rc<Self> {
+        let exchange = RefCell::new(Exchange::new(Terms::default()));
+        Rc::new(Self { transport: RefCell::new(transport), exchange, server, peer })
+    }
+
+    /// With no handler, the connection is past the server's limit and is told so.
+    pub async fn run(self: &Rc<Self>, handler: Option<&impl Handler>) {
+        let ending = AssertUnwindSafe(self.serve(handler)).catch_unwind().await.unwrap_or_else(|_| {
+            tracing::error!(peer = %self.peer, "a panic ended a connection");
+            self.abandon()
+        });
+        // Boxed, like every rare step, to keep the task of an idle connection small.
+        if let Err(error) = Box::pin(self.close(ending)).await {
+            tracing::debug!(%error, peer = %self.peer, "a connection did not close cleanly");
+        }
+    }
+
+    /// Returns once the kernel has all of `parts`, or the client has taken nothing for `patience`.
+    pub fn write(&self, parts: [&[u8]; 3], patience: Option<Duration>) -> impl Future<Output = io::Result<()>> {
+        let (mut has_begun, mut taken, mut deadline) = (false, 0, None);
+        poll_fn(move |cx| {
+            let mut transport = self.transport.borrow_mut();
+            if !std::mem::replace(&mut has_begun, true) {
+                transport.begin_write()?;
+            }
+            let taken_before = taken;
+            let written = transport.poll_write(cx, parts, &mut taken);
+            let (Poll::Pending, Some(patience)) = (&written, patience) else { return written };
+            if taken > taken_before {
+                deadline = None;
+            }
+            ready!(transport.alarm.poll_until(cx, *deadline.get_or_insert_with(|| after(patience))));
+            Poll::Ready(Err(ErrorKind::TimedOut.into()))
+        })
+    }
+
+    /// Tells the client to send its body, if it is waiting to be told.
+    pub fn invite_body(&self) -> io::Result<()> {
+        if self.exchange.borrow_mut().take_expectation() {
+            self.transport.borrow_mut().queue(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+        }
+        Ok(())
+    }
+
+    pub fn keep_little_unsent(&self) {
+        if let Err(error) = self.transport.borrow().wire.keep_little_unsent() {
+            tracing::warn!(%error, "cannot limit a socket's unsent bytes");
+        }
+    }
+
+    async fn serve(self: &Rc<Self>, handler: Option<&impl Handler>) -> Ending {
+        let mut is_first = true;
+        loop {
+            let head = match self.read_head(std::mem::take(&mut is_first)).await {
+                Ok(head) => head,
+                Err(ending) => return ending,
+            };
+            let Some(handler) = handler else { return Ending::Refused(Fault::TooManyConnections) };
+            let request = Request { head, body: Body::new(self.clone()), peer: self.peer };
+            handler.handle(request, Responder::new(self.clone())).await;
+
+            // A body or stream that outlived its handler must not meet the next request.
+            if self.exchange.borrow().progress != Progress::Answered || Rc::strong_count(self) > 1 {
+                return self.abandon();
+            }
+            if !self.exchange.borrow().terms.keep_alive {
+                return Ending::Spent;
+            }
+            if !self.exchange.borrow().body.is_done() && !Box::pin(self.skip_body()).await {
+                return Ending::Spent;
+            }
+        }
+    }
+
+    /// Starts the next exchange.
+    fn read_head(&self, is_first: bool) -> impl Future<Output = Result<Box<Parts>, Ending>> {
+        let config = &self.server.config;
+        self.exchange.replace(Exchange::new(Terms::default()));
+        let mut decoder = HeadDecoder::new(config.max_head_bytes);
+        let mut head_deadline = is_first.then(|| after(config.head_timeout));
+        let (mut idle_deadline, mut drain_deadline) = (head_deadline, None);
+        poll_fn(move |cx| {
+            let mut transport = self.transport.borrow_mut();
+            loop {
+                if let Some(head) = decoder.decode(&mut transport.input).map_err(Ending::Refused)? {
+                    transport.release_input();
+                    self.exchange.replace(Exchange::new(Terms::of(&head).map_err(Ending::Refused)?));
+                    return Poll::Ready(Ok(head));
+                }
+                let deadline = || match decoder.has_begun() {
+                    true => *head_deadline.get_or_insert_with(|| after(config.head_timeout)),
+                    false if self.server.is_draining() => *drain_deadline.get_or_insert_with(|| after(DRAIN_GRACE)),
+                    false => *idle_deadline.get_or_insert_with(|| after(config.idle_timeout)),
+                };
+                ready!(transport.poll_fill_until(cx, deadline)).map_err(|end| match end {
+                    InputEnd::NotTls => Ending::Refused(Fault::NotTls),
+                    // Perhaps with a TLS alert to deliver.
+                    InputEnd::Broken(_) => Ending::Spent,
+                    _ if !decoder.has_begun() => Ending::Idle,
+                    InputEnd::Closed => Ending::Refused(Fault::IncompleteHead),
+                    InputEnd::TimedOut => Ending::Refused(Fault::HeadTimedOut),
+                })?;
+            }
+        })
+    }
+
+    /// Whether the end of the body was near enough to reach.
+    async fn skip_body(self: &Rc<Self>) -> bool {
+        let mut body = Body::new(self.clone());
+        let skip = async {
+            let mut skipped = 0;
+            while skipped <= MAX_SKIPPED_BYTES {
+                match body.next().await {
+                    Ok(Some(piece)) => skipped += piece.len() as u64,
+                    end => return end.is_ok(),
+                }
+            }
+            false
+        };
+        timeout(LINGER_SILENCE, skip).await.unwrap_or(false)
+    }
+
+    fn abandon(&self) -> Ending {
+        match self.exchange.borrow().progress {
+            Progress::Unanswered => Ending::Refused(Fault::Internal),
+            _ => Ending::Spent,
+        }
+    }
+
+    async fn close(self: &Rc<Self>, ending: Ending) -> io::Result<()> {
+        if let Ending::Refused(fault) = &ending {
+            self.refuse(fault).await;
+        }
+        let is_whole = self.exchange.borrow().progress != Progress::Answering;
+        if !self.transport.borrow().is_mid_write() {
+            if is_whole {
+                self.transport.borrow_mut().queue_goodbye()?;
+            }
+            self.write([&[]; 3], Some(LINGER_SILENCE)).await?;
+        }
+        self.transport.borrow().wire.end_output()?;
+        if !matches!(ending, Ending::Idle) {
+            timeout(LINGER_LIMIT, self.linger()).await??;
+        }
+        Ok(())
+    }
+
+    async fn refuse(self: &Rc<Self>, fault: &Fault) {
+        tracing::debug!(%fault, peer = %self.peer, "refused a request");
+        self.exchange.borrow_mut().terms.keep_alive = false;
+        let mut responder = Responder::new(self.clone());
+        if *fault == Fault::TooManyConnections {
+            responder.headers().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        responder.send(fault.status(), "application/json", fault.json().into()).await;
+    }
+
+    async fn linger(&self) -> io::Result<()> {
+        while timeout(LINGER_SILENCE, poll_fn(|cx| self.transport.borrow_mut().poll_discard(cx))).await?? > 0 {}
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! HTTP/1.1 messages as state machines that are handed bytes: no sockets and no clock.
+
+mod body;
+mod fault;
+mod head;
+mod response;
+mod terms;
+
+pub use body::{BodyDecoder, Malformed};
+pub use fault::Fault;
+pub use head::HeadDecoder;
+pub use response::{Delimiter, Persistence, Prefix, ResponseHead, frame_chunk};
+pub use terms::Terms;

@@ -1,0 +1,46 @@
+//! A connection after an upgrade.
+
+use std::future::poll_fn;
+use std::io;
+use std::rc::Rc;
+use std::task::{Poll, ready};
+
+use bytes::Bytes;
+
+use super::connection::Connection;
+use super::transport::InputEnd;
+
+/// One read and one write may be pending together. The connection closes when the handler returns.
+pub struct Socket {
+    connection: Rc<Connection>,
+}
+
+impl Socket {
+    pub(super) fn new(connection: Rc<Connection>) -> Self {
+        Self { connection }
+    }
+
+    /// The next bytes, or `None` once the client has closed. Cancel-safe, and holds no buffer while it waits.
+    pub fn read(&self) -> impl Future<Output = io::Result<Option<Bytes>>> {
+        poll_fn(|cx| {
+            let mut transport = self.connection.transport.borrow_mut();
+            let filled = if transport.input.is_empty() { ready!(transport.poll_fill(cx)) } else { Ok(()) };
+            Poll::Ready(match filled {
+                Ok(()) => Ok(Some(std::mem::take(&mut transport.input).freeze())),
+                Err(InputEnd::Broken(kind)) => Err(kind.into()),
+                Err(_) => Ok(None),
+            })
+        })
+    }
+
+    /// Returns once the kernel has every byte, however long that takes. After an error, or if the future is dropped
+    /// unfinished, nothing more can be written.
+    pub async fn write(&self, data: Vec<u8>) -> io::Result<()> {
+        self.connection.write([&data, &[], &[]], None).await
+    }
+
+    /// Makes writes wait while the kernel holds more than a little that it has not sent.
+    pub fn keep_little_unsent(&self) {
+        self.connection.keep_little_unsent();
+    }
+}

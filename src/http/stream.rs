@@ -1,0 +1,103 @@
+//! A response that is written bit by bit.
+
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::exchange::Progress;
+use super::framing::{Delimiter, Prefix, ResponseHead, frame_chunk};
+use super::transport::after;
+
+/// How far a `Departure` reads ahead of the handler, to see the end of input behind pipelined bytes.
+const MAX_READ_AHEAD_BYTES: usize = 64 * 1024;
+/// Past that, it asks the kernel this often.
+const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Dropped without `finish`, what was written still arrives, and the connection then closes with no final chunk.
+pub struct ResponseStream {
+    connection: Rc<Connection>,
+    unsent_head: Option<Box<ResponseHead>>,
+}
+
+/// Ready once the client has closed or reset the connection. Whatever it sent first is kept for its reader.
+pub struct Departure {
+    connection: Rc<Connection>,
+}
+
+impl ResponseStream {
+    pub(super) fn new(connection: Rc<Connection>, head: ResponseHead) -> Self {
+        Self { connection, unsent_head: Some(Box::new(head)) }
+    }
+
+    /// Returns once the kernel has every byte, however long that takes. Empty `data` sends just the head, if that has
+    /// not left yet. After an error, or if the future is dropped unfinished, nothing more can be written.
+    pub fn write(&mut self, data: Vec<u8>) -> impl Future<Output = io::Result<()>> {
+        self.write_chunk(data, false)
+    }
+
+    /// Writes `last` and ends the response.
+    pub async fn finish(mut self, last: Vec<u8>) -> io::Result<()> {
+        self.write_chunk(last, true).await
+    }
+
+    pub fn departure(&self) -> Departure {
+        Departure { connection: self.connection.clone() }
+    }
+
+    /// Makes writes wait while the kernel holds more than a little that it has not sent.
+    pub fn keep_little_unsent(&self) {
+        self.connection.keep_little_unsent();
+    }
+
+    async fn write_chunk(&mut self, data: Vec<u8>, is_last: bool) -> io::Result<()> {
+        let mut prefix = self.take_head()?;
+        let is_head = self.connection.exchange.borrow().terms.is_head;
+        let is_chunked = self.delimiter() == Delimiter::Chunks && !is_head;
+        let suffix = if is_chunked { frame_chunk(&mut prefix, data.len(), is_last) } else { &[] };
+        self.connection.write([&prefix, if is_head { &[] } else { &data }, suffix], None).await?;
+        if is_last || is_head {
+            self.connection.exchange.borrow_mut().progress = Progress::Answered;
+        }
+        // Success would tell the caller that its data was delivered.
+        if is_head && !data.is_empty() {
+            return Err(io::Error::new(ErrorKind::BrokenPipe, "the answer to HEAD has no body"));
+        }
+        Ok(())
+    }
+
+    fn take_head(&mut self) -> io::Result<Prefix> {
+        let Some(head) = self.unsent_head.take() else { return Ok(Prefix::new()) };
+        // The handler may go on to read the body, and no `100 Continue` can follow this head.
+        if head.status.is_success() {
+            self.connection.invite_body()?;
+        }
+        let (delimiter, is_draining) = (self.delimiter(), self.connection.server.is_draining());
+        Ok(self.connection.exchange.borrow_mut().begin_response(&head, delimiter, is_draining))
+    }
+
+    fn delimiter(&self) -> Delimiter {
+        if self.connection.exchange.borrow().terms.is_http_10 { Delimiter::Close } else { Delimiter::Chunks }
+    }
+}
+
+impl Future for Departure {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut transport = self.connection.transport.borrow_mut();
+        while transport.input.len() < MAX_READ_AHEAD_BYTES {
+            if ready!(transport.poll_fill(cx)).is_err() {
+                return Poll::Ready(());
+            }
+            // A read of the body may be pending for the very bytes that were just taken.
+            cx.waker().wake_by_ref();
+        }
+        while !transport.wire.has_hung_up() {
+            ready!(transport.alarm.poll_until(cx, after(HANG_UP_CHECK_INTERVAL)));
+        }
+        Poll::Ready(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Fairness on a shard.
+//!
+//! monoio looks at timers and at wakes from other threads only when no task is ready, so a task that yields by waking
+//! itself starves them. A timer would be fair, but idles for up to a millisecond. Here a task yields by sending a byte
+//! through a socket pair, which the driver reports on its very next pass.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+/// The bytes that a connection may move before the others have their turn.
+const BYTES_PER_TURN: usize = 256 * 1024;
+/// What a system call, and the work that goes with a small request, counts for.
+const BYTES_PER_CALL: usize = 4 * 1024;
+
+/// Counts the driver's passes, for as long as anyone waits for one.
+pub struct Turns {
+    current: Cell<u64>,
+    waiting: RefCell<Vec<Waker>>,
+    bell: UnixStream,
+}
+
+/// One connection's allowance of work.
+pub struct Budget {
+    turns: Rc<Turns>,
+    spent: usize,
+    exhausted_in: Option<u64>,
+}
+
+impl Turns {
+    /// The future must be kept running. It ends only on an error.
+    pub fn new() -> io::Result<(Rc<Self>, impl Future<Output = io::Result<()>>)> {
+        let (bell, mut ear) = UnixStream::pair()?;
+        let watched = monoio::net::UnixStream::from_std(ear.try_clone()?)?;
+        let turns = Rc::new(Self { current: Cell::new(0), waiting: RefCell::default(), bell });
+        Ok((turns.clone(), async move {
+            loop {
+                watched.readable(false).await?;
+                ear.read_exact(&mut [0])?;
+                turns.current.update(|turn| turn + 1);
+                turns.waiting.borrow_mut().drain(..).for_each(Waker::wake);
+            }
+        }))
+    }
+
+    pub async fn next(&self) {
+        let turn = self.current.get();
+        poll_fn(|cx| self.poll_past(cx, turn)).await;
+    }
+
+    fn poll_past(&self, cx: &Context<'_>, turn: u64) -> Poll<()> {
+        let mut waiting = self.waiting.borrow_mut();
+        // Should the bell fail, going on unfairly is better than never going on.
+        if self.current.get() > turn || (waiting.is_empty() && (&self.bell).write_all(&[0]).is_err()) {
+            return Poll::Ready(());
+        }
+        waiting.push(cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl Budget {
+    pub fn new(turns: Rc<Turns>) -> Self {
+        Self { turns, spent: 0, exhausted_in: None }
+    }
+
+    pub fn poll_proceed(&mut self, cx: &Context<'_>) -> Poll<()> {
+        if self.spent >= BYTES_PER_TURN {
+            let turn = *self.exhausted_in.get_or_insert(self.turns.current.get());
+            ready!(self.turns.poll_past(cx, turn));
+            self.renew();
+        }
+        Poll::Ready(())
+    }
+
+    pub fn spend(&mut self, bytes: usize) {
+        self.spent += BYTES_PER_CALL + bytes;
+    }
+
+    pub fn renew(&mut self) {
+        self.spent = 0;
+        self.exhausted_in = None;
+    }
+}
