@@ -3,18 +3,28 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::attribute;
+use super::parts::{Parts, Span};
+
 /// What crosses between the gateway and a broker, in either direction.
 ///
 /// A setter keeps only a span when it is given a slice of the buffer passed to
 /// [`Message::over`], and copies anything else.
 #[derive(Clone, Debug, Default)]
 pub struct Message {
-    shared: Bytes,
-    copied: Vec<u8>,
-    fields: SmallVec<[Field; 8]>,
+    parts: Parts,
+    fields: SmallVec<[Field; 10]>,
     content_type: Option<Span>,
     key: Option<Span>,
     payload: Option<Span>,
+    headerless: bool,
+}
+
+/// A message that is ready for a broker, and the id of the event in it.
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    message: Message,
+    id: Span,
 }
 
 /// A CloudEvents attribute or extension, without any binding's prefix.
@@ -35,13 +45,6 @@ pub struct Origin<'a> {
     pub source: &'a str,
     /// The broker's time for the message, in epoch milliseconds.
     pub time_ms: Option<i64>,
-}
-
-/// Offsets past the end of `shared` continue into `copied`.
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    start: u32,
-    len: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,18 +69,18 @@ enum Role {
 impl Message {
     /// An empty message whose parts may be slices of `shared`.
     pub fn over(shared: Bytes) -> Self {
-        Self { shared, ..Self::default() }
+        Self { parts: Parts::over(shared), ..Self::default() }
     }
 
     /// An empty message with room to copy `bytes` bytes of parts into.
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { copied: Vec::with_capacity(bytes), ..Self::default() }
+        Self { parts: Parts::with_capacity(bytes), ..Self::default() }
     }
 
     /// A message whose payload is the whole of `payload`.
     pub fn from_payload(payload: Bytes) -> Self {
-        let span = Span { start: 0, len: payload.len() as u32 };
-        Self { payload: Some(span), ..Self::over(payload) }
+        let parts = Parts::over(payload);
+        Self { payload: Some(parts.whole_shared()), parts, ..Self::default() }
     }
 
     /// `None` is no data, which differs from empty data.
@@ -87,10 +90,7 @@ impl Message {
 
     /// The payload for a client that wants to own it; a copy only if it is not in the shared buffer.
     pub fn payload_bytes(&self) -> Option<Bytes> {
-        self.payload.map(|span| match self.shared.get(span.range()) {
-            Some(slice) => self.shared.slice_ref(slice),
-            None => Bytes::copy_from_slice(self.bytes(span)),
-        })
+        self.payload.map(|span| self.parts.owned(span))
     }
 
     pub fn content_type(&self) -> Option<&str> {
@@ -104,17 +104,16 @@ impl Message {
     /// Every attribute but `datacontenttype`, which is [`Self::content_type`]. A message in
     /// structured mode has none.
     pub fn attributes(&self) -> impl Iterator<Item = Attribute<'_>> {
-        self.fields.iter().filter(|field| matches!(field.role, Role::Attribute | Role::LiteralAttribute)).map(|field| {
-            Attribute {
-                name: self.text(field.name),
-                value: self.text(field.value),
-                literal: field.role == Role::LiteralAttribute,
-            }
+        self.attribute_fields().map(|field| Attribute {
+            name: self.text(field.name),
+            value: self.text(field.value),
+            literal: field.role == Role::LiteralAttribute,
         })
     }
 
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes().find(|attribute| attribute.name == name).map(|attribute| attribute.value)
+        let named = |field: &&Field| field.name.len() == name.len() && self.text(field.name) == name;
+        self.attribute_fields().find(named).map(|field| self.text(field.value))
     }
 
     /// The headers that are no attributes, in order. Names may repeat.
@@ -143,7 +142,7 @@ impl Message {
 
     /// The bytes that this message holds, for queues that are bounded in bytes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.shared.len() + self.copied.len()
+        size_of::<Self>() + self.parts.len() + if self.fields.spilled() { size_of_val(&*self.fields) } else { 0 }
     }
 
     pub fn set_payload(&mut self, payload: &[u8]) {
@@ -185,9 +184,7 @@ impl Message {
         }
         match prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)) {
             Some("datacontenttype") if self.content_type.is_none() => self.set_content_type(text),
-            Some(bare) if is_attribute_name(bare) && bare != "datacontenttype" && self.attribute(bare).is_none() => {
-                self.push_attribute(bare, text);
-            }
+            Some(bare) if self.can_take_attribute(bare, text) => self.push_attribute(bare, text),
             _ => self.push_header(name, value),
         }
     }
@@ -210,6 +207,52 @@ impl Message {
         }
     }
 
+    /// Says that the broker has no headers, so that a payload which is a structured event counts
+    /// as one without a content type.
+    pub fn mark_headerless(&mut self) {
+        self.headerless = true;
+    }
+
+    pub fn is_headerless(&self) -> bool {
+        self.headerless
+    }
+
+    /// Lets copies made by [`Self::copy_over`] share what this message holds so far.
+    pub(super) fn into_template(mut self) -> Self {
+        self.parts.freeze();
+        self
+    }
+
+    /// A template's parts, and the whole of `payload` as the payload, without an allocation.
+    pub(super) fn copy_over(&self, payload: Option<Bytes>) -> Self {
+        let has_payload = payload.is_some();
+        let parts = self.parts.frozen_over(payload.unwrap_or_default());
+        let payload = has_payload.then(|| parts.whole_shared());
+        Self { parts, fields: SmallVec::from_slice(&self.fields), payload, ..*self }
+    }
+
+    pub(super) fn with_id(mut self, id: &str) -> Outgoing {
+        Outgoing { id: self.keep(id.as_bytes()), message: self }
+    }
+
+    pub(super) fn with_id_attribute(mut self, id: &str) -> Outgoing {
+        let field = Field { role: Role::Attribute, name: self.keep(b"id"), value: self.keep(id.as_bytes()) };
+        self.fields.push(field);
+        Outgoing { id: field.value, message: self }
+    }
+
+    /// The bound keeps the search for a repeat from growing with a foreign message's headers.
+    fn can_take_attribute(&self, name: &str, value: &str) -> bool {
+        self.fields.len() < 4 * attribute::MAX_COUNT
+            && name != "datacontenttype"
+            && attribute::check(name, value).is_ok()
+            && self.attribute(name).is_none()
+    }
+
+    fn attribute_fields(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| matches!(field.role, Role::Attribute | Role::LiteralAttribute))
+    }
+
     fn with_role(&self, role: Role) -> impl Iterator<Item = &Field> {
         self.fields.iter().filter(move |field| field.role == role)
     }
@@ -220,23 +263,11 @@ impl Message {
     }
 
     fn keep(&mut self, part: &[u8]) -> Span {
-        let offset = part.as_ptr().addr().wrapping_sub(self.shared.as_ptr().addr());
-        let start = if offset <= self.shared.len() && part.len() <= self.shared.len() - offset {
-            offset
-        } else {
-            self.copied.extend_from_slice(part);
-            self.shared.len() + self.copied.len() - part.len()
-        };
-        assert!(start + part.len() <= u32::MAX as usize, "a message holds less than 4 GiB");
-        Span { start: start as u32, len: part.len() as u32 }
+        self.parts.keep(part)
     }
 
     fn bytes(&self, span: Span) -> &[u8] {
-        let range = span.range();
-        match range.start.checked_sub(self.shared.len()) {
-            None => &self.shared[range],
-            Some(start) => &self.copied[start..start + range.len()],
-        }
+        self.parts.get(span)
     }
 
     #[allow(unsafe_code)]
@@ -247,12 +278,12 @@ impl Message {
     }
 }
 
-impl Span {
-    fn range(self) -> std::ops::Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
+impl Outgoing {
+    pub fn id(&self) -> &str {
+        self.message.text(self.id)
     }
-}
 
-pub(super) fn is_attribute_name(name: &str) -> bool {
-    !name.is_empty() && name != "data" && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    pub fn into_message(self) -> Message {
+        self.message
+    }
 }

@@ -1,7 +1,28 @@
 //! CloudEvents as slices of the bytes that they came in.
+//!
+//! An [`Encoder`] makes broker [`Message`]s of what clients send, and [`Received`] reads any
+//! message back as an event.
 
+pub mod attribute;
+mod data;
+mod encoder;
+mod error;
 mod format;
+pub mod headers;
+pub mod json;
+mod media;
 mod message;
+mod parts;
+mod received;
+mod sdk;
+mod structured;
+mod template;
+mod time;
 
+pub use data::{Raw, from_base64};
+pub use encoder::{Encoder, Given, Rules};
+pub use error::InvalidEvent;
 pub use format::{ContentMode, DataType};
-pub use message::{Attribute, Message, Origin};
+pub use media::MediaType;
+pub use message::{Attribute, Message, Origin, Outgoing};
+pub use received::Received;

@@ -1,0 +1,92 @@
+//! What the events made from one request's data have in common, built once for many of them.
+
+use bytes::Bytes;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
+
+use super::json::ObjectWriter;
+use super::time::Timestamp;
+use super::{Attribute, ContentMode, DataType, Given, MediaType, Message, Outgoing, Raw, Rules, attribute};
+
+const DEFAULT_TYPE: &str = "com.cloud-apim.event-brokers.event";
+
+/// It holds the `time` attribute, and so serves for one millisecond.
+pub(super) struct Template {
+    made_at: i64,
+    message: Message,
+    structured: Option<Opening>,
+}
+
+/// The start of every structured event, up to its id and data.
+struct Opening {
+    json: Vec<u8>,
+    content_type: Option<String>,
+}
+
+impl Template {
+    pub fn new(mut rules: Rules<'_>, given: &Given<'_>, now: i64) -> Self {
+        let is_long = rules.data_type == Some(DataType::Long);
+        let content_type = if is_long { Some(MediaType::BYTES) } else { given.content_type.as_deref() };
+        if rules.must_wrap(content_type) {
+            rules.content_mode = ContentMode::Structured;
+        }
+        let mut message = Message::with_capacity(256);
+        let mut structured = (rules.content_mode == ContentMode::Structured)
+            .then(|| Opening { json: Vec::with_capacity(256), content_type: content_type.map(str::to_owned) });
+        let time = Timestamp::from_millis(now);
+        for (name, value) in attributes(&rules, given, time.as_ref().map(Timestamp::as_str)) {
+            rules.place(&mut message, Attribute { name, value, literal: false });
+            if let Some(opening) = &mut structured {
+                ObjectWriter::resume(&mut opening.json).text(name, value);
+            }
+        }
+        if let Some(content_type) = if structured.is_some() { Some(MediaType::EVENT) } else { content_type } {
+            message.set_content_type(content_type);
+        }
+        if let Some(key) = rules.key {
+            message.set_key(key.as_bytes());
+        }
+        Self { made_at: now, message: message.into_template(), structured }
+    }
+
+    pub fn made_at(&self) -> i64 {
+        self.made_at
+    }
+
+    pub fn fill(&self, id: Option<&str>, data: Option<Bytes>) -> Outgoing {
+        let mut fresh = [0; Hyphenated::LENGTH];
+        let id = id.unwrap_or_else(|| Uuid::new_v4().hyphenated().encode_lower(&mut fresh));
+        let Some(opening) = &self.structured else {
+            return self.message.copy_over(data).with_id_attribute(id);
+        };
+        let content_type = opening.content_type.as_deref();
+        let mut json = Vec::with_capacity(opening.json.len() + data.as_ref().map_or(0, Bytes::len) + 128);
+        json.extend_from_slice(&opening.json);
+        let mut event = ObjectWriter::resume(&mut json);
+        event.text("id", id);
+        Raw::read(data.as_deref(), content_type, None).write_members(content_type, &mut event);
+        event.end();
+        self.message.copy_over(Some(json.into())).with_id(id)
+    }
+}
+
+/// What the request gave, after the defaults for what it left out.
+fn attributes<'a>(
+    rules: &Rules<'a>,
+    given: &'a Given<'_>,
+    time: Option<&'a str>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let defaults = [
+        ("specversion", Some(attribute::SPEC_VERSION)),
+        ("source", rules.source.or(Some(rules.default_source))),
+        ("type", rules.event_type.or(Some(DEFAULT_TYPE))),
+        ("subject", rules.subject),
+        ("time", time),
+    ];
+    let is_given = |name: &str| given.attributes.iter().any(|(given, _)| *given == name);
+    let defaults =
+        defaults.into_iter().filter_map(move |(name, value)| Some((name, value.filter(|_| !is_given(name))?)));
+    let correlation = rules.correlation_id.map(|id| (attribute::CORRELATION_ID, id));
+    let given = given.attributes.iter().map(|(name, value)| (*name, &**value));
+    defaults.chain(given.filter(move |(name, _)| correlation.is_none_or(|(own, _)| own != *name))).chain(correlation)
+}

@@ -1,0 +1,43 @@
+//! RFC 3339 timestamps, written without a formatter.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use chrono::{DateTime, Datelike, Timelike};
+
+/// A time in UTC, to the millisecond.
+pub(super) struct Timestamp([u8; 24]);
+
+impl Timestamp {
+    /// `None` for a time whose year has more than four digits.
+    pub fn from_millis(millis: i64) -> Option<Self> {
+        let time = DateTime::from_timestamp_millis(millis)?.naive_utc();
+        let year = u32::try_from(time.year()).ok().filter(|year| *year <= 9999)?;
+        let mut text = *b"0000-00-00T00:00:00.000Z";
+        let mut put = |places: std::ops::Range<usize>, mut number: u32| {
+            for digit in text[places].iter_mut().rev() {
+                *digit = b'0' + (number % 10) as u8;
+                number /= 10;
+            }
+        };
+        put(0..4, year);
+        put(5..7, time.month());
+        put(8..10, time.day());
+        put(11..13, time.hour());
+        put(14..16, time.minute());
+        put(17..19, time.second());
+        put(20..23, time.nanosecond() / 1_000_000);
+        Some(Self(text))
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("digits and punctuation")
+    }
+}
+
+pub(super) fn now_millis() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
+pub(super) fn is_rfc3339(text: &str) -> bool {
+    DateTime::parse_from_rfc3339(text).is_ok()
+}
