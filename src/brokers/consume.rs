@@ -126,6 +126,10 @@ impl Scope {
         Self(globs.into_iter().map(WildMatch::new).collect())
     }
 
+    pub fn globs(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(WildMatch::pattern)
+    }
+
     pub fn allows(&self, topic: &str) -> bool {
         self.0.is_empty() || self.0.iter().any(|glob| glob.matches(topic))
     }

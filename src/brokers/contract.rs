@@ -34,6 +34,9 @@ pub trait Broker: Send + Sync {
         Ok(())
     }
 
+    /// Writes out and closes what [`Self::prepare`] opened, once nothing uses it. It may block.
+    fn finish(&self) {}
+
     /// Makes one attempt, which succeeds only once the broker has answered. Each broker thread
     /// calls it for a client of its own, and again after [`Client::lost`].
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError>;
