@@ -1,6 +1,7 @@
 //! What the suite must be told about a broker, beside the capabilities that the broker declares.
 
 use serde_json::Value;
+use sluicegate::brokers::{Capabilities, Context, Settings, configure};
 use testkit::Gateway;
 
 /// One broker, or one way of running it, that the whole suite is tried on.
@@ -11,6 +12,13 @@ pub struct Subject {
     pub sample_url: &'static str,
     pub hosting: Hosting,
     pub open: fn(&Env) -> Box<dyn Fixture>,
+}
+
+/// What the broker behind a URL declares.
+pub fn capabilities(url: &str) -> &'static Capabilities {
+    let context = Context { name: "main".to_owned(), url: url.to_owned(), data_dir: None, max_event_bytes: 8 << 20 };
+    let (broker, faults) = Settings::read(toml::Table::new(), |settings| configure(&context, settings));
+    broker.unwrap_or_else(|| panic!("{url} is refused: {faults:?}")).capabilities()
 }
 
 /// Gives the `TEST_*` variables of the server to use, and panics on a missing one.
@@ -24,6 +32,15 @@ pub enum Hosting {
     BehindRelay(&'static str),
     /// Clients are sent on to the broker's own address, so an outage takes a private server.
     Advertised(&'static str),
+}
+
+impl Hosting {
+    pub fn script(self) -> Option<&'static str> {
+        match self {
+            Self::InGateway => None,
+            Self::BehindRelay(script) | Self::Advertised(script) => Some(script),
+        }
+    }
 }
 
 /// Shared by trials that run at the same time. A method that fails, panics.
@@ -54,6 +71,11 @@ pub trait Fixture: Send + Sync {
 
     /// Whether subscribing to a `topic` that does not exist is a 502.
     fn refuses_missing_topic(&self) -> bool {
+        false
+    }
+
+    /// Whether only a producer's whole batch can be acknowledged, so that `take` in a group may run on.
+    fn acknowledges_whole_batches(&self) -> bool {
         false
     }
 }

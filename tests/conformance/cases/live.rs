@@ -1,0 +1,122 @@
+//! Changing a subscription while it runs.
+
+use serde_json::{Value, json};
+use testkit::{Subscriber, unique};
+
+use crate::case::{Case, case};
+use crate::fixture::{Place, Usage};
+use crate::rig::{QUIET, Rig, expect_events, sorted};
+
+pub fn cases() -> Vec<Case> {
+    vec![
+        case!(topics_come_and_go),
+        case!(a_topic_that_stays_loses_and_repeats_nothing),
+        case!(partitions_come_and_go).when(|broker| broker.partitions),
+        case!(patterns_leave_in_the_order_of_their_cover).when(|broker| broker.patterns),
+        case!(a_pattern_is_refused).when(|broker| !broker.patterns),
+        case!(a_partition_is_refused).when(|broker| !broker.partitions),
+    ]
+}
+
+fn topics_come_and_go(rig: &Rig) {
+    let [first, second] = [(); 2].map(|()| rig.topic(&unique("suite")));
+    // A queue has no end to start at: it hands over whatever it holds.
+    if second.usage == Usage::Broadcast {
+        rig.publish(&second, 100..101);
+    }
+    let mut subscriber = rig.subscribe(&first, "control=true");
+    let answer = subscriber.command_ok(&json!({"subscribe": {"topics": [second.name]}}));
+    assert!(lists(&answer, &first.name) && lists(&answer, &second.name), "{answer}");
+    rig.publish(&first, 0..2);
+    rig.publish(&second, 2..4);
+    assert_eq!(sorted(&subscriber.events(4)), [0, 1, 2, 3]);
+
+    let answer = subscriber.command_ok(&json!({"unsubscribe": {"topics": [first.name]}}));
+    assert!(!lists(&answer, &first.name) && lists(&answer, &second.name), "{answer}");
+    rig.publish(&first, 200..201);
+    rig.expect_nothing_more(&mut subscriber, &second);
+}
+
+fn a_topic_that_stays_loses_and_repeats_nothing(rig: &Rig) {
+    let [staying, passing] = [(); 2].map(|()| rig.topic(&unique("suite")));
+    let mut subscriber = rig.subscribe(&staying, "control=true");
+    for (round, verb) in (0..).zip(["subscribe", "unsubscribe", "subscribe", "unsubscribe"]) {
+        std::thread::scope(|scope| {
+            scope.spawn(|| rig.publish(&staying, round * 40..(round + 1) * 40));
+            subscriber.command_ok(&json!({verb: {"topics": [passing.name]}}));
+        });
+    }
+    expect_events(&mut subscriber, 0..160);
+    rig.expect_nothing_more(&mut subscriber, &staying);
+}
+
+fn partitions_come_and_go(rig: &Rig) {
+    let (whole, parted) = (rig.place(Usage::Broadcast), rig.partitioned_place(Usage::Broadcast));
+    let partitions = json!({"partitions": Vec::from_iter((0..3).map(|index| format!("{}:{index}", parted.name)))});
+    rig.publish_keyed(&parted, 100..106);
+    let mut subscriber = rig.subscribe(&whole, "control=true");
+    subscriber.command_ok(&json!({"subscribe": partitions}));
+    rig.publish_keyed(&parted, 0..9);
+    assert_eq!(sorted(&subscriber.events(9)), Vec::from_iter(0..9));
+
+    subscriber.command_ok(&json!({"unsubscribe": partitions}));
+    rig.publish_keyed(&parted, 200..206);
+    rig.expect_nothing_more(&mut subscriber, &whole);
+}
+
+fn patterns_leave_in_the_order_of_their_cover(rig: &Rig) {
+    let stem = unique("suite");
+    let topics = Vec::from_iter((0..5).map(|index| rig.topic(&format!("{stem}-t{index}"))));
+    for topic in &topics {
+        rig.publish(topic, 100..101);
+    }
+    let (narrow, wide) = (json!({"pattern": format!("{stem}-t[0-1]")}), json!({"pattern": format!("{stem}-t[0-4]")}));
+    let anchor = rig.topic(&unique("suite"));
+    let mut subscriber = rig.subscribe(&anchor, "control=true");
+
+    subscriber.command_ok(&json!({"subscribe": narrow}));
+    expect_reach(rig, &mut subscriber, &topics, 2);
+    subscriber.command_ok(&json!({"subscribe": wide}));
+    for without_effect in [json!({"topics": [topics[0].name]}), narrow.clone()] {
+        let answer = subscriber.command_ok(&json!({"unsubscribe": without_effect}));
+        assert_eq!(answer["changed"], false, "{answer}");
+    }
+    expect_reach(rig, &mut subscriber, &topics, 5);
+    assert_ne!(subscriber.command_ok(&json!({"unsubscribe": wide}))["changed"], false);
+    expect_reach(rig, &mut subscriber, &topics, 2);
+    assert_ne!(subscriber.command_ok(&json!({"unsubscribe": narrow}))["changed"], false);
+    expect_reach(rig, &mut subscriber, &topics, 0);
+    rig.expect_nothing_more(&mut subscriber, &anchor);
+}
+
+fn a_pattern_is_refused(rig: &Rig) {
+    expect_refusal(rig, "pattern", &json!("orders-.*"));
+}
+
+fn a_partition_is_refused(rig: &Rig) {
+    expect_refusal(rig, "partitions", &json!(["orders:0"]));
+}
+
+fn lists(answer: &Value, topic: &str) -> bool {
+    answer["topics"].as_array().expect("the answer lists the topics").contains(&json!(topic))
+}
+
+/// Checks that the subscriber reads the first `count` of the topics, and no others.
+#[track_caller]
+fn expect_reach(rig: &Rig, subscriber: &mut Subscriber, topics: &[Place], count: usize) {
+    for (number, topic) in (0..).zip(topics) {
+        rig.publish(topic, number..number + 1);
+    }
+    assert_eq!(sorted(&subscriber.events(count)), Vec::from_iter(0..count as u64));
+    subscriber.expect_silence(QUIET);
+}
+
+/// The error names the option, and the subscription goes on as it was.
+fn expect_refusal(rig: &Rig, option: &str, value: &Value) {
+    let place = rig.topic(&unique("suite"));
+    let mut subscriber = rig.subscribe(&place, "control=true");
+    let answer = subscriber.command(&json!({"subscribe": {option: value}}));
+    assert_eq!(answer["error"], "bad_request", "{answer}");
+    assert!(answer["error_description"].as_str().is_some_and(|text| text.contains(option)), "{answer}");
+    rig.expect_nothing_more(&mut subscriber, &place);
+}

@@ -1,0 +1,38 @@
+//! The behaviours that every broker must show, where its capabilities allow.
+
+mod acks;
+mod data;
+mod delivery;
+mod live;
+mod outage;
+mod peers;
+mod positions;
+mod publishing;
+mod refusals;
+mod replay;
+mod selection;
+mod shaping;
+mod sharing;
+mod transactions;
+
+use crate::case::Case;
+
+/// By area. The slowest come first, so that the others run beside them.
+pub fn all() -> Vec<(&'static str, Vec<Case>)> {
+    vec![
+        ("outage", outage::cases()),
+        ("publishing", publishing::cases()),
+        ("data", data::cases()),
+        ("peers", peers::cases()),
+        ("sharing", sharing::cases()),
+        ("delivery", delivery::cases()),
+        ("acks", acks::cases()),
+        ("transactions", transactions::cases()),
+        ("selection", selection::cases()),
+        ("live", live::cases()),
+        ("replay", replay::cases()),
+        ("positions", positions::cases()),
+        ("shaping", shaping::cases()),
+        ("refusals", refusals::cases()),
+    ]
+}

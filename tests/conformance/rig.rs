@@ -1,0 +1,220 @@
+//! What a case works with: a broker, a gateway in front of it, and numbered events.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sluicegate::brokers::Capabilities;
+use testkit::{Gateway, Request, Subscriber, Transport, required_env, unique};
+
+use crate::case::has_acks;
+use crate::fixture::{Fixture, Place, Subject, Usage, capabilities};
+
+/// How long to watch for what must not come. A busy machine can only make such a check miss a fault.
+pub const QUIET: Duration = Duration::from_millis(300);
+/// The number of an event that is published last, to show that nothing else was on its way.
+const SENTINEL: u64 = 999_999;
+
+const ROUTES: &str = r#"
+[[routes]]
+id = "open"
+path = "/events"
+connection = "main"
+allow = ["publish", "consume"]
+allowed_overrides = ["*"]
+
+[[routes]]
+id = "scoped"
+path = "/scoped"
+connection = "main"
+allow = ["consume"]
+allowed_overrides = ["*"]
+allowed_topics = ["*-allowed"]
+"#;
+
+/// A subject on one driver. Its trials share a fixture and a gateway, which the first of them starts.
+pub struct Stand {
+    pub subject: &'static Subject,
+    pub capabilities: &'static Capabilities,
+    pub driver: Option<&'static str>,
+    gateway: OnceLock<Arc<Gateway>>,
+    fixture: OnceLock<Arc<dyn Fixture>>,
+}
+
+impl Stand {
+    pub fn new(subject: &'static Subject, driver: Option<&'static str>) -> Self {
+        let capabilities = capabilities(subject.sample_url);
+        Self { subject, capabilities, driver, gateway: OnceLock::new(), fixture: OnceLock::new() }
+    }
+
+    pub fn name(&self) -> String {
+        self.driver.map_or(self.subject.name.to_owned(), |driver| format!("{}/{driver}", self.subject.name))
+    }
+
+    pub fn lacks_server(&self) -> bool {
+        let variable = self.subject.hosting.script().map(|script| format!("TEST_{}_URL", script.to_uppercase()));
+        variable.is_some_and(|variable| std::env::var_os(variable).is_none())
+    }
+
+    /// The last lines of the shared gateway's log.
+    pub fn recent_log(&self) -> String {
+        let log = self.gateway.get().map(|gateway| gateway.logs()).unwrap_or_default();
+        let lines: Vec<&str> = log.lines().collect();
+        lines[lines.len().saturating_sub(5)..].iter().map(|line| format!("  gateway: {line}\n")).collect()
+    }
+
+    /// A gateway that may not be connected yet.
+    pub fn launch(&self, fixture: &dyn Fixture, url: &str) -> Gateway {
+        let config = format!("[connections.main]\nurl = {url:?}\n{}\n{ROUTES}", fixture.settings());
+        self.driver.iter().fold(Gateway::builder().config(&config), |launch, driver| launch.driver(driver)).start()
+    }
+
+    fn connected_gateway(&self, fixture: &dyn Fixture) -> Arc<Gateway> {
+        let gateway = self.launch(fixture, &fixture.url());
+        gateway.wait_ready();
+        Arc::new(gateway)
+    }
+}
+
+#[derive(Clone)]
+pub struct Rig<'a> {
+    pub stand: &'a Stand,
+    pub broker: &'static Capabilities,
+    pub fixture: Arc<dyn Fixture>,
+    pub gateway: Arc<Gateway>,
+    pub transport: Transport,
+}
+
+impl<'a> Rig<'a> {
+    pub fn shared(stand: &'a Stand, transport: Transport) -> Self {
+        let fixture = Arc::clone(stand.fixture.get_or_init(|| (stand.subject.open)(&required_env).into()));
+        let gateway = Arc::clone(stand.gateway.get_or_init(|| stand.connected_gateway(&*fixture)));
+        Self { stand, broker: stand.capabilities, fixture, gateway, transport }
+    }
+
+    /// The same rig on a new gateway.
+    pub fn with_own_gateway(&self) -> Self {
+        Self { gateway: self.stand.connected_gateway(&*self.fixture), ..self.clone() }
+    }
+
+    pub fn place(&self, usage: Usage) -> Place {
+        self.create(&unique("suite"), usage, 1)
+    }
+
+    pub fn partitioned_place(&self, usage: Usage) -> Place {
+        self.create(&unique("suite"), usage, 3)
+    }
+
+    /// A place that its name alone stands for, in `topics` and in commands.
+    pub fn topic(&self, name: &str) -> Place {
+        let topics_are_queues = has_acks(self.broker) && !self.broker.groups;
+        self.create(name, if topics_are_queues { Usage::Shared } else { Usage::Broadcast }, 1)
+    }
+
+    /// A shared place on which events wait, though no member is there.
+    pub fn queue(&self) -> Place {
+        let place = self.place(Usage::Shared);
+        assert_eq!(self.subscribe(&place, "duration=1").rest(), Vec::<Value>::new());
+        place
+    }
+
+    /// A queue that holds the events `0..count`, none of them in a batch with another.
+    pub fn backlog(&self, count: u64) -> Place {
+        let place = self.queue();
+        for number in 0..count {
+            self.publish(&place, number..number + 1);
+        }
+        place
+    }
+
+    pub fn post(&self, place: &Place, options: &str) -> Request {
+        self.gateway.post(&target(&place.publish, options))
+    }
+
+    pub fn get(&self, place: &Place, options: &str) -> Request {
+        self.gateway.get(&target(&place.consume, options))
+    }
+
+    #[track_caller]
+    pub fn subscribe(&self, place: &Place, options: &str) -> Subscriber {
+        self.get(place, options).subscribe(self.transport)
+    }
+
+    /// Publishes an event for each number in one request, and gives the results.
+    #[track_caller]
+    pub fn publish(&self, place: &Place, numbers: Range<u64>) -> Vec<Value> {
+        self.gateway.publish_all(&target(&place.publish, ""), numbers.map(|number| json!({"n": number})))
+    }
+
+    /// As [`Self::publish`], each with a key of its own, so that they spread over partitions and members.
+    #[track_caller]
+    pub fn publish_keyed(&self, place: &Place, numbers: Range<u64>) -> Vec<Value> {
+        let keyed = numbers.map(|number| {
+            let mut event = structured(number);
+            event["partitionkey"] = json!(format!("key-{number}"));
+            event
+        });
+        self.gateway.publish_all(&target(&place.publish, ""), keyed)
+    }
+
+    /// Checks that nothing waits for this subscriber.
+    #[track_caller]
+    pub fn expect_nothing_more(&self, subscriber: &mut Subscriber, place: &Place) {
+        self.publish(place, SENTINEL..SENTINEL + 1);
+        assert_eq!(number(&subscriber.event()), SENTINEL, "an event came that should not have");
+        subscriber.expect_silence(QUIET);
+    }
+
+    /// Checks that a new member gets exactly these events, in any order.
+    #[track_caller]
+    pub fn expect_waiting(&self, place: &Place, expected: impl IntoIterator<Item = u64>) {
+        let expected: Vec<u64> = expected.into_iter().collect();
+        let mut member = self.subscribe(place, "");
+        assert_eq!(sorted(&member.events(expected.len())), expected);
+        self.expect_nothing_more(&mut member, place);
+    }
+
+    fn create(&self, name: &str, usage: Usage, partitions: u32) -> Place {
+        let (name, publish, group) = (name.to_owned(), format!("topic={name}"), format!("{name}-group"));
+        let consume = if usage == Usage::Shared { format!("{publish}&group={group}") } else { publish.clone() };
+        let mut place = Place { name, usage, partitions, publish, consume, group };
+        self.fixture.create(&mut place);
+        place
+    }
+}
+
+/// A whole CloudEvent whose data is the number.
+pub fn structured(number: u64) -> Value {
+    json!({"specversion": "1.0", "id": unique("event"), "source": "/suite", "type": "suite.numbered", "data": {"n": number}})
+}
+
+#[track_caller]
+pub fn number(event: &Value) -> u64 {
+    event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no numbered event: {event}"))
+}
+
+#[track_caller]
+pub fn numbers(events: &[Value]) -> Vec<u64> {
+    events.iter().map(number).collect()
+}
+
+#[track_caller]
+pub fn sorted(events: &[Value]) -> Vec<u64> {
+    let mut numbers = numbers(events);
+    numbers.sort_unstable();
+    numbers
+}
+
+/// Checks that the next events are these, in order, and gives them.
+#[track_caller]
+pub fn expect_events(subscriber: &mut Subscriber, expected: Range<u64>) -> Vec<Value> {
+    let expected = Vec::from_iter(expected);
+    let events = subscriber.events(expected.len());
+    assert_eq!(numbers(&events), expected);
+    events
+}
+
+fn target(place: &str, options: &str) -> String {
+    if options.is_empty() { format!("/events?{place}") } else { format!("/events?{place}&{options}") }
+}
