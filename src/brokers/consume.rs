@@ -1,6 +1,8 @@
 //! What a subscriber asks of a broker, and what it gets.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::str::FromStr;
 
 use regex::{Regex, RegexBuilder};
 use wildmatch::WildMatch;
@@ -70,6 +72,26 @@ impl Selection {
 pub struct Partition {
     pub topic: String,
     pub index: u32,
+}
+
+impl FromStr for Partition {
+    type Err = InvalidOption;
+
+    fn from_str(text: &str) -> Result<Self, InvalidOption> {
+        let (topic, index) = text.trim().rsplit_once(':').unwrap_or_default();
+        match index.parse::<u32>() {
+            Ok(index) if !topic.is_empty() && i32::try_from(index).is_ok() => {
+                Ok(Self { topic: topic.to_owned(), index })
+            }
+            _ => Err(InvalidOption::new("partitions", format!("takes `topic:number`, which `{text}` is not"))),
+        }
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.topic, self.index)
+    }
 }
 
 /// A regular expression for whole topic names.

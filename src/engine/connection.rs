@@ -6,12 +6,14 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Limits;
+use super::feed::Feeds;
 use crate::brokers::{Broker, BrokerError, Capabilities};
 
 pub struct Connection {
     name: String,
     broker: Arc<dyn Broker>,
     limits: Limits,
+    feeds: Feeds,
     links: Mutex<Vec<Weak<watch::Sender<ConnectionState>>>>,
     last_error: Mutex<Option<String>>,
 }
@@ -33,7 +35,14 @@ pub struct Health {
 
 impl Connection {
     pub fn new(name: String, broker: Arc<dyn Broker>, limits: Limits) -> Arc<Self> {
-        Arc::new(Self { name, broker, limits, links: Mutex::default(), last_error: Mutex::default() })
+        Arc::new(Self {
+            name,
+            broker,
+            limits,
+            feeds: Feeds::default(),
+            links: Mutex::default(),
+            last_error: Mutex::default(),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -56,6 +65,10 @@ impl Connection {
     pub fn health(&self) -> Health {
         let worst = self.links.lock().iter().filter_map(Weak::upgrade).map(|state| *state.borrow()).max();
         Health { state: worst.unwrap_or(ConnectionState::Connecting), last_error: self.last_error.lock().clone() }
+    }
+
+    pub(super) fn feeds(&self) -> &Feeds {
+        &self.feeds
     }
 
     /// Counts one more link towards [`Self::health`], for as long as the answer is held.

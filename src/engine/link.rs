@@ -10,6 +10,8 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::spawn_local;
 
 use super::broker_thread::{FarEnd, Job};
+use super::budget::Charge;
+use super::feed::Taps;
 use super::{BrokerThread, Connection, ConnectionState};
 use crate::brokers::{Batch, BrokerError, Client, Lag, Outcome};
 use crate::event::Message;
@@ -23,6 +25,7 @@ pub struct Link {
     state: watch::Receiver<ConnectionState>,
     outbox: Rc<Outbox>,
     in_flight: Arc<Semaphore>,
+    taps: Taps,
     _thread: BrokerThread,
 }
 
@@ -49,6 +52,7 @@ impl Link {
             state,
             outbox: Rc::new(Outbox { jobs: RefCell::default(), far_end }),
             in_flight: Arc::new(Semaphore::new(IN_FLIGHT_BYTES)),
+            taps: Taps::default(),
             _thread: thread.clone(),
         })
     }
@@ -72,7 +76,7 @@ impl Link {
     pub async fn publish(&self, batch: Batch) -> PendingOutcomes {
         let count = batch.messages.len();
         let bytes = batch.messages.iter().map(Message::size).sum::<usize>().min(IN_FLIGHT_BYTES);
-        let room = Arc::clone(&self.in_flight).acquire_many_owned(bytes as u32).await;
+        let room = (Charge::new(bytes), Arc::clone(&self.in_flight).acquire_many_owned(bytes as u32).await);
         let (answer, reply) = oneshot::channel();
         self.send(Box::new(move |client| match client {
             Ok(client) => {
@@ -96,18 +100,23 @@ impl Link {
         self.call(async move |client| client.lag(&group, topic.as_deref()).await).await
     }
 
+    pub(super) fn taps(&self) -> &Taps {
+        &self.taps
+    }
+
     /// Runs `work` on the broker thread, to its end even if the caller leaves.
     pub(super) async fn call<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(Rc<dyn Client>) -> Result<T, BrokerError> + Send + 'static,
     ) -> Result<T, BrokerError> {
         let (answer, reply) = oneshot::channel();
-        self.send(Box::new(move |client| {
-            spawn_local(async move {
-                let _ = answer.send(async { work(client?).await }.await);
-            });
-        }));
+        self.spawn(async move |client| drop(answer.send(async { work(client?).await }.await)));
         reply.await.unwrap_or_else(|_| Err(client_failed()))
+    }
+
+    /// Starts `work` on the broker thread, with the client or the reason why there is none.
+    pub(super) fn spawn(&self, work: impl AsyncFnOnce(Result<Rc<dyn Client>, BrokerError>) + Send + 'static) {
+        self.send(Box::new(move |client| drop(spawn_local(async move { work(client).await }))));
     }
 
     /// A hand-over costs about 19 µs, so all jobs of one turn of the shard's loop share one: the

@@ -1,0 +1,180 @@
+//! One subscriber's place in a feed, and its moves between feeds.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::pump::Pump;
+use super::registry::{Entry, Seat};
+use super::tap::Tap;
+use super::{Block, Membership};
+use crate::brokers::{BrokerError, Interest, Position, Start};
+use crate::engine::token::{self, has_reached};
+use crate::engine::{Link, Parcel};
+
+const SEAT_RETRY: Duration = Duration::from_millis(50);
+/// What a feed asks of the broker at a time.
+const FETCH_EVENTS: u32 = 1024;
+
+pub struct FeedReader {
+    link: Rc<Link>,
+    place: Place,
+    /// The search for a new feed after falling behind, kept here so that a read can be dropped.
+    moving: Option<LocalBoxFuture<'static, Result<Place, BrokerError>>>,
+    wants_tokens: bool,
+}
+
+struct Place {
+    membership: Membership,
+    key: Arc<Interest>,
+    tap: Rc<Tap>,
+    next_block: u64,
+    /// After the last event read.
+    position: Option<Arc<Position>>,
+    /// The position may be ahead of the next block on some lane, so the feed's tokens do not apply.
+    is_astride: bool,
+}
+
+impl FeedReader {
+    pub async fn open(link: &Rc<Link>, interest: &Interest, wants_tokens: bool) -> Result<Self, BrokerError> {
+        let key = Interest { start: Start::Latest, limit: None, max_open: FETCH_EVENTS, ..interest.clone() };
+        let place = Place::find(Rc::clone(link), Arc::new(key), interest.start.clone()).await?;
+        Ok(Self { link: Rc::clone(link), place, moving: None, wants_tokens })
+    }
+
+    pub fn position(&self) -> Option<&Position> {
+        self.place.position.as_deref()
+    }
+
+    /// Waits for events and adds about `max_bytes` at most to `out`. Dropping the future loses nothing.
+    pub async fn read(&mut self, max_bytes: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
+        let had = out.len();
+        loop {
+            if let Some(moving) = &mut self.moving {
+                let place = moving.await;
+                self.moving = None;
+                self.place = place?;
+            }
+            let next_block = self.place.next_block;
+            self.read_ring(max_bytes, out)?;
+            if out.len() > had {
+                return Ok(());
+            }
+            if self.moving.is_none() && self.place.next_block == next_block && !self.move_to_better_feed() {
+                self.place.tap.changed().await;
+            }
+        }
+    }
+
+    fn read_ring(&mut self, max_bytes: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
+        let Place { membership: Membership(feed), key, next_block, position, is_astride, .. } = &mut self.place;
+        let ring = feed.ring.lock();
+        let Some(blocks) = ring.blocks_from(*next_block) else {
+            let start = Start::After(position.as_deref().ok_or(BrokerError::SlowConsumer)?.clone());
+            self.moving = Some(Box::pin(Place::find(Rc::clone(&self.link), Arc::clone(key), start)));
+            return Ok(());
+        };
+        let mut bytes = 0;
+        for block in blocks {
+            if let (true, Some(ours), Some(start)) = (*is_astride, &position, &block.start) {
+                *is_astride = !has_reached(start, ours);
+            }
+            match position {
+                Some(ours) if *is_astride => read_astride(block, Arc::make_mut(ours), self.wants_tokens, out)?,
+                _ => {
+                    out.extend((0..block.deliveries().len()).map(|index| Parcel::shared(Arc::clone(block), index)));
+                    position.clone_from(&block.end);
+                }
+            }
+            *next_block += 1;
+            bytes += block.bytes;
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        if bytes > 0 {
+            feed.note_progress(*next_block);
+            return Ok(());
+        }
+        *position = ring.head();
+        *is_astride = false;
+        ring.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn move_to_better_feed(&mut self) -> bool {
+        let Place { membership: Membership(feed), key, position: Some(position), .. } = &self.place else {
+            return false;
+        };
+        if feed.is_live() || !feed.ring.lock().is_superseded {
+            return false;
+        }
+        let Some(Seat { membership, key, entry: Entry::Block(block) }) =
+            self.link.connection().feeds().better_seat(key, feed, position)
+        else {
+            return false;
+        };
+        self.place = Place::astride(&self.link, membership, key, block, Arc::clone(position));
+        true
+    }
+}
+
+impl Place {
+    async fn find(link: Rc<Link>, key: Arc<Interest>, start: Start) -> Result<Self, BrokerError> {
+        let connection = link.connection();
+        let Seat { membership, key, entry } = loop {
+            match connection.feeds().seat(&key, &start, connection.limits().max_catch_up_readers) {
+                Some(seat) => break seat,
+                None => monoio::time::sleep(SEAT_RETRY).await,
+            }
+        };
+        let feed = Arc::clone(&membership.0);
+        match (entry, start) {
+            (Entry::Block(block), Start::After(position)) => {
+                return Ok(Self::astride(&link, membership, key, block, Arc::new(position)));
+            }
+            (Entry::Founder, _) => {
+                let pump = Pump { connection: Arc::clone(connection), key: Arc::clone(&key), feed: Arc::clone(&feed) };
+                link.spawn(async move |client| pump.run(client).await);
+            }
+            _ => {}
+        }
+        let tap = link.taps().tap(&feed);
+        loop {
+            {
+                let ring = feed.ring.lock();
+                if ring.is_open {
+                    let (next_block, position) =
+                        if feed.is_live() { (ring.end(), ring.head()) } else { (0, ring.origin()) };
+                    return Ok(Self { membership, key, tap, next_block, position, is_astride: false });
+                }
+                ring.failure.clone().map_or(Ok(()), Err)?;
+            }
+            tap.changed().await;
+        }
+    }
+
+    fn astride(link: &Link, membership: Membership, key: Arc<Interest>, next_block: u64, at: Arc<Position>) -> Self {
+        let tap = link.taps().tap(&membership.0);
+        membership.0.note_progress(next_block);
+        Self { membership, key, tap, next_block, position: Some(at), is_astride: true }
+    }
+}
+
+/// Takes the events of the block that lie after `position`, each with a token of this reader's own.
+fn read_astride(
+    block: &Block,
+    position: &mut Position,
+    wants_tokens: bool,
+    out: &mut VecDeque<Parcel>,
+) -> Result<(), BrokerError> {
+    for delivery in block.deliveries() {
+        if delivery.mark.as_ref().is_none_or(|mark| token::advance(position, mark)) {
+            let token = wants_tokens.then(|| token::encode(position)).transpose()?;
+            out.push_back(Parcel::own(delivery.clone(), token));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! The open feeds of one connection, and the choice of a feed for a subscriber.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Feed, Membership};
+use crate::brokers::{Interest, Position, Start};
+
+/// Past the cap, catch-up feeds still open at this pace, or stalled readers could keep all others out.
+const OPENING_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Feeds(Mutex<HashMap<Arc<Interest>, Family>>);
+
+/// The feeds of one interest, best first: the live one, then the others by age.
+struct Family {
+    feeds: Vec<Arc<Feed>>,
+    last_opened: Instant,
+}
+
+/// A place in a feed.
+pub(super) struct Seat {
+    pub membership: Membership,
+    /// The interest, shared by all of the feed's readers.
+    pub key: Arc<Interest>,
+    pub entry: Entry,
+}
+
+pub(super) enum Entry {
+    /// The feed is new, and the subscriber must start its pump.
+    Founder,
+    /// The feed began where the subscriber wants to.
+    SameStart,
+    /// The subscriber's position lies in or right before this block.
+    Block(u64),
+}
+
+impl Feeds {
+    /// `None` when too many are catching up, and the subscriber should ask again shortly.
+    pub(super) fn seat(&self, key: &Arc<Interest>, start: &Start, max_catch_up: usize) -> Option<Seat> {
+        let mut families = self.0.lock();
+        let key = families.get_key_value(key).map_or(key, |(shared, _)| shared).clone();
+        let new_family = || Family { feeds: Vec::new(), last_opened: Instant::now() };
+        let family = families.entry(Arc::clone(&key)).or_insert_with(new_family);
+        if let Some((feed, entry)) = family.feeds.iter().find_map(|feed| Some((feed, entry_for(feed, start)?))) {
+            return Some(Seat { membership: Membership::new(feed), key, entry });
+        }
+        let feed = Feed::new(start.clone());
+        if feed.is_live() {
+            family.feeds.insert(0, Arc::clone(&feed));
+        } else {
+            let catching_up = family.feeds.iter().filter(|feed| !feed.is_live()).count();
+            if catching_up >= max_catch_up.max(1) && family.last_opened.elapsed() < OPENING_INTERVAL {
+                return None;
+            }
+            family.last_opened = Instant::now();
+            family.feeds.push(Arc::clone(&feed));
+        }
+        Some(Seat { membership: Membership::new(&feed), key, entry: Entry::Founder })
+    }
+
+    /// A place at `position` in a feed that is better than `current`.
+    pub(super) fn better_seat(&self, key: &Arc<Interest>, current: &Arc<Feed>, position: &Position) -> Option<Seat> {
+        let families = self.0.lock();
+        let mut better = families.get(key)?.feeds.iter().take_while(|feed| !Arc::ptr_eq(feed, current));
+        let (feed, block) = better.find_map(|feed| Some((feed, feed.ring.lock().find(position)?)))?;
+        Some(Seat { membership: Membership::new(feed), key: Arc::clone(key), entry: Entry::Block(block) })
+    }
+
+    /// Takes the feed off the list if it has no readers, and says whether it did.
+    pub(super) fn retire_if_unread(&self, key: &Interest, feed: &Arc<Feed>) -> bool {
+        if feed.readers.load(SeqCst) > 0 {
+            return false;
+        }
+        let mut families = self.0.lock();
+        let is_unread = feed.readers.load(SeqCst) == 0;
+        if is_unread {
+            remove(&mut families, key, feed);
+        }
+        is_unread
+    }
+
+    pub(super) fn retire(&self, key: &Interest, feed: &Arc<Feed>) {
+        remove(&mut self.0.lock(), key, feed);
+    }
+}
+
+fn entry_for(feed: &Feed, start: &Start) -> Option<Entry> {
+    let ring = feed.ring.lock();
+    if let Start::After(position) = start
+        && let Some(block) = ring.find(position)
+    {
+        return Some(Entry::Block(block));
+    }
+    (feed.start == *start && (feed.is_live() || ring.first() == 0)).then_some(Entry::SameStart)
+}
+
+fn remove(families: &mut HashMap<Arc<Interest>, Family>, key: &Interest, feed: &Arc<Feed>) {
+    if let Some(family) = families.get_mut(key) {
+        family.feeds.retain(|other| !Arc::ptr_eq(other, feed));
+        if family.feeds.is_empty() {
+            families.remove(key);
+        }
+    }
+}

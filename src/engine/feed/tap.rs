@@ -1,0 +1,64 @@
+//! Wakes all of one shard's readers of a feed for the price of one wake-up between threads.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use tokio::sync::{Notify, oneshot};
+
+use super::Feed;
+
+/// The taps of one shard, by the address of their feed.
+#[derive(Default)]
+pub struct Taps(Rc<RefCell<HashMap<usize, Weak<Tap>>>>);
+
+pub(super) struct Tap {
+    changed: Rc<Notify>,
+    /// Also keeps the address from being used again.
+    feed: Arc<Feed>,
+    taps: Taps,
+    _ends_relay: oneshot::Sender<()>,
+}
+
+impl Taps {
+    pub(super) fn tap(&self, feed: &Arc<Feed>) -> Rc<Tap> {
+        let address = Arc::as_ptr(feed).addr();
+        if let Some(tap) = self.0.borrow().get(&address).and_then(Weak::upgrade) {
+            return tap;
+        }
+        let changed = Rc::new(Notify::new());
+        let (ends_relay, ended) = oneshot::channel();
+        let (mut changes, readers) = (feed.changes.subscribe(), Rc::clone(&changed));
+        monoio::spawn(async move {
+            let relay = async {
+                while changes.changed().await.is_ok() {
+                    readers.notify_waiters();
+                }
+            };
+            tokio::select! {
+                biased;
+                _ = ended => {}
+                () = relay => {}
+            }
+        });
+        let taps = Self(Rc::clone(&self.0));
+        let tap = Rc::new(Tap { changed, feed: Arc::clone(feed), taps, _ends_relay: ends_relay });
+        self.0.borrow_mut().insert(address, Rc::downgrade(&tap));
+        tap
+    }
+}
+
+impl Tap {
+    /// Resolves after the next change. The relay runs on this thread, so a reader that looks at the
+    /// ring and then waits, with no await between, misses none.
+    pub fn changed(&self) -> impl Future<Output = ()> {
+        self.changed.notified()
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.taps.0.borrow_mut().remove(&Arc::as_ptr(&self.feed).addr());
+    }
+}

@@ -1,0 +1,158 @@
+//! What a client's commands do to its subscription.
+
+use std::rc::Rc;
+
+use super::{Control, Transaction, tags};
+use crate::brokers::{Acks, Batch, BrokerError, Delivery, Interest, Outcome, Selection};
+use crate::engine::{AckMode, Change};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    #[error("{0}")]
+    Misplaced(String),
+    #[error("no open event has the id {}: it was acknowledged already, or is being delivered again", .0.join(", "))]
+    NotOpen(Vec<String>),
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+}
+
+impl Control {
+    pub fn ack(&mut self, ids: Vec<String>) -> Result<(), CommandError> {
+        let (deliveries, result) = self.take_open(ids);
+        self.settle(deliveries);
+        if let Some(transaction) = &mut self.transaction {
+            transaction.is_doomed |= result.is_err();
+        }
+        result
+    }
+
+    pub fn nack(&mut self, ids: Vec<String>) -> Result<(), CommandError> {
+        let (deliveries, result) = self.take_open(ids);
+        self.awaits_next &= deliveries.is_empty() || self.ledger.len() > 0;
+        self.consumer.nack(deliveries);
+        result
+    }
+
+    pub fn ask_next(&mut self) -> Result<(), CommandError> {
+        if self.mode != AckMode::Next {
+            return Err(misplaced("`next` needs `acks=next`"));
+        }
+        let last = self.ledger.take_since(0);
+        if let Some(transaction) = &mut self.transaction {
+            transaction.is_doomed |= self.has_overdue;
+        }
+        (self.awaits_next, self.has_overdue) = (false, false);
+        self.settle(last);
+        Ok(())
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    pub fn begin(&mut self) -> Result<(), CommandError> {
+        let capabilities = self.link.connection().capabilities();
+        let is_queue = self.interest.group.is_some() || self.interest.options.contains("queue");
+        match capabilities.acks {
+            _ if self.transaction.is_some() => {
+                Err(misplaced("a transaction is open already; commit it or roll it back"))
+            }
+            Acks::Never => {
+                Err(misplaced(format!("`begin` needs acknowledgements, and {} has none", capabilities.name)))
+            }
+            Acks::InGroup if !is_queue => Err(misplaced(format!("`begin` needs a group on {}", capabilities.name))),
+            Acks::InGroup | Acks::Always => {
+                let first_serial = self.ledger.next_serial();
+                self.transaction =
+                    Some(Transaction { first_serial, acknowledged: Vec::new(), bytes: 0, is_doomed: false });
+                Ok(())
+            }
+        }
+    }
+
+    /// Makes the held acknowledgements and `batches` take effect together. Any failure ends the
+    /// transaction as a rollback does, but after an unknown outcome nothing is returned: the
+    /// subscription must end, and the broker alone knows what comes again.
+    pub async fn commit(&mut self, batches: Vec<Batch>) -> Result<Vec<Outcome>, CommandError> {
+        let transaction = self.transaction.take().ok_or_else(|| misplaced("`commit` needs a `begin` before it"))?;
+        let tags = tags(&transaction.acknowledged);
+        let committed = if transaction.is_doomed {
+            Err(BrokerError::Refused("rolled back: an event acknowledged in it was no longer open".to_owned()))
+        } else if batches.is_empty() {
+            self.consumer.ack(tags);
+            Ok(Vec::new())
+        } else {
+            self.consumer.transact(batches, tags).await
+        };
+        match &committed {
+            Ok(_) => {}
+            Err(error @ BrokerError::Unknown(_)) => self.failure = Some(error.clone()),
+            Err(_) => self.undo(transaction),
+        }
+        Ok(committed?)
+    }
+
+    pub fn rollback(&mut self) -> Result<(), CommandError> {
+        let transaction = self.transaction.take().ok_or_else(|| misplaced("`rollback` needs a `begin` before it"))?;
+        self.undo(transaction);
+        Ok(())
+    }
+
+    /// What subscribing would come to. Nothing changes before [`Self::apply`].
+    pub fn plan_subscribe(&self, wanted: Selection) -> Change {
+        Change::subscribe(&self.interest.selection, wanted)
+    }
+
+    pub async fn plan_unsubscribe(&self, unwanted: &Selection) -> Result<Change, CommandError> {
+        let may_be_covered = !unwanted.patterns.is_empty() && self.interest.selection.patterns.len() > 1;
+        let existing = if may_be_covered { self.consumer.topics().await? } else { Vec::new() };
+        Ok(Change::unsubscribe(&self.interest.selection, unwanted, &existing))
+    }
+
+    pub async fn apply(&mut self, change: &Change) -> Result<(), CommandError> {
+        let selection = &change.selection;
+        if !change.changed {
+            return Ok(());
+        }
+        if self.interest.group.is_some() && !selection.partitions.is_empty() {
+            return Err(misplaced("`partitions` cannot be read in a group, which hands them out itself"));
+        }
+        let interest = Interest { selection: selection.clone(), ..self.interest.clone() };
+        if selection.topics.len() + selection.patterns.len() + selection.partitions.len() > 0 {
+            self.link.connection().broker().check_interest(&interest).map_err(BrokerError::from)?;
+        }
+        let added = self.consumer.reselect(selection.clone()).await?;
+        self.interest = interest;
+        if let Some(position) = &mut self.position {
+            position.extend(added);
+        }
+        Ok(())
+    }
+
+    /// The open events among `ids`, and the complaint about the rest.
+    fn take_open(&mut self, ids: Vec<String>) -> (Vec<Rc<Delivery>>, Result<(), CommandError>) {
+        if !matches!(self.mode, AckMode::Client | AckMode::Next) {
+            return (Vec::new(), Err(misplaced("`ack` and `nack` need `acks=client`")));
+        }
+        let (mut open, mut unknown) = (Vec::new(), Vec::new());
+        for id in ids {
+            match self.ledger.take(&id) {
+                Some(delivery) => open.push(delivery),
+                None => unknown.push(id),
+            }
+        }
+        (open, if unknown.is_empty() { Ok(()) } else { Err(CommandError::NotOpen(unknown)) })
+    }
+
+    fn undo(&mut self, transaction: Transaction) {
+        let mut again = transaction.acknowledged;
+        again.extend(self.ledger.take_since(transaction.first_serial));
+        again.sort_by_key(|delivery| delivery.tag);
+        self.consumer.nack(again);
+        self.awaits_next &= self.ledger.len() > 0;
+    }
+}
+
+fn misplaced(reason: impl Into<String>) -> CommandError {
+    CommandError::Misplaced(reason.into())
+}

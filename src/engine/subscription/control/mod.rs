@@ -1,0 +1,178 @@
+//! A subscription's own consumer: its position and its acknowledgements.
+
+mod commands;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+pub use commands::CommandError;
+
+use super::ledger::Ledger;
+use super::remote::RemoteConsumer;
+use crate::brokers::{BrokerError, Delivery, Interest, Position, Tag};
+use crate::engine::{AckMode, ConsumePlan, Link, Parcel, token};
+
+/// One fetch is no larger, so that the members of a group get their share.
+const MAX_FETCH: usize = 512;
+
+pub struct Control {
+    link: Rc<Link>,
+    consumer: RemoteConsumer,
+    interest: Interest,
+    /// Kept only where tokens are wanted.
+    position: Option<Position>,
+    mode: AckMode,
+    max_in_flight: usize,
+    ack_timeout: Duration,
+    ledger: Ledger,
+    /// Handed to the transport under `at-least-once`, and not yet in the socket.
+    unwritten: Vec<Rc<Delivery>>,
+    /// Under `acks=next`: the client has not asked for more since the last was sent.
+    awaits_next: bool,
+    /// Under `acks=next`: some of the last that was sent has been returned for being overdue.
+    has_overdue: bool,
+    transaction: Option<Transaction>,
+    /// A commit's outcome is unknown, and the subscription cannot go on.
+    pub(super) failure: Option<BrokerError>,
+    /// See [`crate::brokers::Fetched`].
+    pub(super) has_ended: bool,
+    pub(super) is_mid_batch: bool,
+}
+
+struct Transaction {
+    first_serial: u64,
+    acknowledged: Vec<Rc<Delivery>>,
+    bytes: usize,
+    /// An event that was acknowledged in it was no longer open, so another may be working on it.
+    is_doomed: bool,
+}
+
+impl Control {
+    pub(super) async fn open(link: &Rc<Link>, plan: &ConsumePlan, wants_tokens: bool) -> Result<Self, BrokerError> {
+        let (consumer, start) = RemoteConsumer::open(link, plan.interest.clone()).await?;
+        Ok(Self {
+            link: Rc::clone(link),
+            consumer,
+            interest: plan.interest.clone(),
+            position: start.filter(|_| wants_tokens && plan.interest.group.is_none()),
+            mode: plan.acks,
+            max_in_flight: plan.max_in_flight,
+            ack_timeout: plan.ack_timeout,
+            ledger: Ledger::default(),
+            unwritten: Vec::new(),
+            awaits_next: false,
+            has_overdue: false,
+            transaction: None,
+            failure: None,
+            has_ended: false,
+            is_mid_batch: false,
+        })
+    }
+
+    pub(super) fn position(&self) -> Option<&Position> {
+        self.position.as_ref()
+    }
+
+    /// How many more events the client may be sent now.
+    pub(super) fn window(&self) -> usize {
+        let limits = self.link.connection().limits();
+        let held = self.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
+        if self.awaits_next
+            || self.ledger.bytes() >= limits.consumer_buffer_bytes
+            || held >= limits.max_transaction_bytes
+        {
+            return 0;
+        }
+        match self.mode {
+            AckMode::BeforeWrite | AckMode::AfterWrite | AckMode::Next => usize::MAX,
+            AckMode::Client => self.max_in_flight.saturating_sub(self.ledger.len()),
+        }
+    }
+
+    pub(super) fn sends_singly(&self) -> bool {
+        self.mode == AckMode::Next
+    }
+
+    /// The client still has something to acknowledge or commit.
+    pub(super) fn awaits_client(&self) -> bool {
+        self.ledger.len() > 0 || self.transaction.is_some()
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.ledger.bytes() + self.transaction.as_ref().map_or(0, |transaction| transaction.bytes)
+    }
+
+    /// Adds up to `max` events to `out`. Dropping the future loses nothing.
+    pub(super) async fn read(&mut self, max: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
+        let max = max.min(self.interest.prefetch.map_or(MAX_FETCH, |prefetch| MAX_FETCH.min(prefetch.max(1) as usize)));
+        let fetched = self.consumer.fetch(max).await?;
+        (self.has_ended, self.is_mid_batch) = (self.has_ended || fetched.ended, fetched.mid_batch);
+        for delivery in fetched.deliveries {
+            if let (Some(position), Some(mark)) = (&mut self.position, &delivery.mark) {
+                token::advance(position, mark);
+            }
+            out.push_back(Parcel::own(delivery, self.position.as_ref().map(token::encode).transpose()?));
+        }
+        if let Some(position) = &mut self.position {
+            fetched.passed.iter().for_each(|mark| _ = token::advance(position, mark));
+        }
+        Ok(())
+    }
+
+    /// Consumes events that `drop` skips.
+    pub(super) fn skip(&mut self, parcels: &[Parcel]) {
+        self.consumer.ack(tags(parcels.iter().filter_map(Parcel::delivery)));
+    }
+
+    pub(super) fn hand_over(&mut self, parcels: &[Parcel], now: Instant) {
+        let deliveries = parcels.iter().filter_map(Parcel::delivery).cloned();
+        match self.mode {
+            AckMode::BeforeWrite => self.settle(deliveries.collect()),
+            AckMode::AfterWrite => self.unwritten.extend(deliveries),
+            AckMode::Client | AckMode::Next => {
+                for (parcel, delivery) in parcels.iter().zip(deliveries) {
+                    self.ledger.add(&parcel.event_id(), delivery, now + self.ack_timeout);
+                }
+                (self.awaits_next, self.has_overdue) = (self.mode == AckMode::Next, false);
+            }
+        }
+    }
+
+    pub(super) fn written(&mut self) {
+        let written = std::mem::take(&mut self.unwritten);
+        self.settle(written);
+    }
+
+    /// Returns what has waited too long for its acknowledgement, and says when to look again.
+    /// Under `acks=next` nothing more is sent for it: a late `next` must not acknowledge an event
+    /// that the client has not worked on.
+    pub(super) fn return_overdue(&mut self, now: Instant) -> Option<Instant> {
+        if self.ledger.next_due()? <= now {
+            self.consumer.nack(self.ledger.take_overdue(now));
+            self.has_overdue = true;
+        }
+        self.ledger.next_due()
+    }
+
+    pub(super) async fn close(mut self) -> Result<(), BrokerError> {
+        let mut sent = self.transaction.map(|transaction| transaction.acknowledged).unwrap_or_default();
+        sent.extend(self.ledger.take_since(0).into_iter().chain(self.unwritten));
+        self.consumer.nack(sent);
+        self.consumer.close().await
+    }
+
+    fn settle(&mut self, deliveries: Vec<Rc<Delivery>>) {
+        match &mut self.transaction {
+            Some(transaction) => {
+                transaction.bytes += deliveries.iter().map(|delivery| delivery.message.size()).sum::<usize>();
+                transaction.acknowledged.extend(deliveries);
+            }
+            None => self.consumer.ack(tags(&deliveries)),
+        }
+    }
+}
+
+fn tags<'a>(deliveries: impl IntoIterator<Item = &'a Rc<Delivery>>) -> Vec<Tag> {
+    deliveries.into_iter().map(|delivery| delivery.tag).collect()
+}

@@ -1,0 +1,241 @@
+//! One client's subscription, on any broker and for any transport.
+
+mod change;
+mod control;
+mod ledger;
+mod pace;
+mod remote;
+
+use std::collections::VecDeque;
+use std::future::pending;
+use std::rc::Rc;
+use std::time::Instant;
+
+pub use change::Change;
+pub use control::{CommandError, Control};
+use pace::{Move, Pace, Supply};
+
+use super::budget::{self, Charge};
+use super::feed::FeedReader;
+use super::{AckMode, ConsumePlan, Link, Parcel, token};
+use crate::brokers::{BrokerError, Fetched, InvalidOption};
+
+/// A transport takes a [`Step`], writes it, reports [`Self::written`], and takes the next. However
+/// that ends, it calls [`Self::close`].
+pub struct Subscription {
+    source: Source,
+    pace: Pace,
+    queue: VecDeque<Parcel>,
+    queued_bytes: usize,
+    max_queued_bytes: usize,
+    charge: Charge,
+    /// Reported once the queue is empty.
+    failure: Option<Box<BrokerError>>,
+    is_writing_events: bool,
+    is_blocked: bool,
+}
+
+enum Source {
+    Feed(FeedReader),
+    Own(Box<Control>),
+}
+
+pub enum Step {
+    Events(Vec<Parcel>),
+    /// Events that go out as one array.
+    Batch(Vec<Parcel>),
+    Heartbeat,
+    /// The subscription has ended as asked.
+    End,
+}
+
+impl Subscription {
+    /// Resolves once the subscription is in place. Its clocks start then.
+    pub async fn open(link: &Rc<Link>, plan: &ConsumePlan, wants_tokens: bool) -> Result<Self, BrokerError> {
+        link.require_connected()?;
+        let source = if can_share(link, plan) {
+            Source::Feed(FeedReader::open(link, &plan.interest, wants_tokens).await?)
+        } else {
+            Source::Own(Box::new(Control::open(link, plan, wants_tokens).await?))
+        };
+        Ok(Self {
+            source,
+            pace: Pace::new(plan, Instant::now()),
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            max_queued_bytes: link.connection().limits().consumer_buffer_bytes,
+            charge: Charge::default(),
+            failure: None,
+            is_writing_events: false,
+            is_blocked: false,
+        })
+    }
+
+    /// Before the first step: the token of the start, if the subscription has positions.
+    pub fn start_token(&self) -> Result<Option<String>, InvalidOption> {
+        let position = match &self.source {
+            Source::Feed(reader) => reader.position(),
+            Source::Own(control) => control.position(),
+        };
+        position.map(token::encode).transpose()
+    }
+
+    /// `None` on a feed, which takes no commands.
+    pub fn control(&mut self) -> Option<&mut Control> {
+        match &mut self.source {
+            Source::Feed(_) => None,
+            Source::Own(control) => Some(control),
+        }
+    }
+
+    /// Dropping the future loses nothing.
+    pub async fn next_step(&mut self) -> Result<Step, BrokerError> {
+        loop {
+            let (fetch, until) = match self.decide()? {
+                Move::Send(count) => return Ok(self.hand_over(count)),
+                Move::Heartbeat => return Ok(Step::Heartbeat),
+                Move::End => return Ok(Step::End),
+                Move::Wait { fetch, until } => (fetch, until),
+            };
+            let had = self.queue.len();
+            tokio::select! {
+                biased;
+                read = self.source.read(fetch, &mut self.queue) => self.admit(had, read),
+                () = sleep_until(until) => {}
+            }
+        }
+    }
+
+    /// The last step is in the client's socket.
+    pub fn written(&mut self) {
+        self.pace.wrote(std::mem::take(&mut self.is_writing_events), Instant::now());
+        if let Some(control) = self.control() {
+            control.written();
+        }
+        self.recharge(0);
+    }
+
+    /// Goes on returning overdue events while the transport waits for a stalled client.
+    pub async fn tend(&mut self) -> std::convert::Infallible {
+        loop {
+            sleep_until(self.control().and_then(|control| control.return_overdue(Instant::now()))).await;
+        }
+    }
+
+    /// `Ok` once the acknowledgements are stored and the rest is returned.
+    pub async fn close(self) -> Result<(), BrokerError> {
+        match self.source {
+            Source::Feed(_) => Ok(()),
+            Source::Own(control) => Box::pin(control.close()).await,
+        }
+    }
+
+    fn decide(&mut self) -> Result<Move, BrokerError> {
+        let now = Instant::now();
+        let (mut window, mut has_ended, mut awaits_client, mut next_due) = (usize::MAX, false, false, None);
+        if let Source::Own(control) = &mut self.source {
+            control.failure.clone().map_or(Ok(()), Err)?;
+            next_due = control.return_overdue(now);
+            if self.pace.is_sated() && control.is_mid_batch {
+                self.pace.take_one_more();
+            }
+            let most = if control.sends_singly() && !self.pace.is_batching() { 1 } else { usize::MAX };
+            (window, has_ended, awaits_client) =
+                (control.window().min(most), control.has_ended, control.awaits_client());
+        }
+        if std::mem::replace(&mut self.is_blocked, window == 0) {
+            self.pace.resumed(now);
+        }
+        let is_spent = self.pace.is_sated() || has_ended && self.queue.is_empty();
+        if let Some(failure) = self.failure.as_ref().filter(|_| self.queue.is_empty() || window == 0) {
+            return Err(BrokerError::clone(failure));
+        }
+        if is_spent && !awaits_client {
+            return Ok(Move::End);
+        }
+        let is_full = self.queued_bytes >= self.max_queued_bytes || budget::is_spent();
+        let is_final = is_full || has_ended || self.failure.is_some();
+        let supply = Supply { queued: self.queue.len(), window: if is_spent { 0 } else { window }, is_final };
+        Ok(match self.pace.decide(supply, now) {
+            Move::Wait { fetch, until } => Move::Wait { fetch, until: until.into_iter().chain(next_due).min() },
+            other => other,
+        })
+    }
+
+    /// Accounts for the parcels that a read added behind the first `had`.
+    fn admit(&mut self, had: usize, read: Result<(), BrokerError>) {
+        self.failure = read.err().map(Box::new);
+        if self.queue.len() > had {
+            let skipped = self.pace.arrived(self.queue.len() - had, Instant::now());
+            if skipped > 0 {
+                let skipped: Vec<Parcel> = self.queue.drain(had..had + skipped).collect();
+                if let Some(control) = self.control() {
+                    control.skip(&skipped);
+                }
+            }
+            self.queued_bytes += self.queue.range(had..).map(Parcel::size).sum::<usize>();
+            self.recharge(0);
+        }
+    }
+
+    fn hand_over(&mut self, count: usize) -> Step {
+        let (parcels, bytes): (Vec<Parcel>, usize) = if count == self.queue.len() {
+            // The queue gives up its buffer too: an idle stream holds none.
+            (std::mem::take(&mut self.queue).into(), self.queued_bytes)
+        } else {
+            let parcels: Vec<Parcel> = self.queue.drain(..count).collect();
+            let bytes = parcels.iter().map(Parcel::size).sum();
+            (parcels, bytes)
+        };
+        self.queued_bytes -= bytes;
+        self.pace.sent(count);
+        self.is_writing_events = true;
+        if let Some(control) = self.control() {
+            control.hand_over(&parcels, Instant::now());
+        }
+        self.recharge(bytes);
+        if self.pace.is_batching() { Step::Batch(parcels) } else { Step::Events(parcels) }
+    }
+
+    fn recharge(&mut self, writing: usize) {
+        let held = self.control().map_or(0, |control| control.held_bytes());
+        self.charge.set(self.queued_bytes + held + writing);
+    }
+}
+
+impl Step {
+    /// About how many bytes the step takes to write.
+    pub fn size_hint(&self) -> usize {
+        match self {
+            Self::Events(parcels) | Self::Batch(parcels) => parcels.iter().map(Parcel::size).sum(),
+            Self::Heartbeat | Self::End => 0,
+        }
+    }
+}
+
+impl Source {
+    async fn read(&mut self, max: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
+        match self {
+            Self::Feed(reader) => reader.read(if budget::is_spent() { 1 } else { Fetched::MAX_BYTES }, out).await,
+            Self::Own(control) => control.read(if budget::is_spent() { max.min(1) } else { max }, out).await,
+        }
+    }
+}
+
+/// Anything that is acknowledged, commanded or bounded on the broker needs a consumer of its own.
+fn can_share(link: &Link, plan: &ConsumePlan) -> bool {
+    let (connection, interest) = (link.connection(), &plan.interest);
+    connection.limits().share_feeds
+        && plan.acks == AckMode::BeforeWrite
+        && !plan.commands
+        && interest.group.is_none()
+        && interest.offset_to.is_none()
+        && connection.broker().is_broadcast(interest)
+}
+
+async fn sleep_until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => monoio::time::sleep_until(deadline.into()).await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,151 @@
+//! A consumer on the broker thread, as a shard drives it.
+
+use std::rc::Rc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+
+use crate::brokers::{
+    Batch, BrokerError, Client, Consumer, Delivery, Fetched, Interest, Outcome, Position, Selection, Tag,
+};
+use crate::engine::Link;
+use crate::engine::link::client_failed;
+
+type Reply<T> = oneshot::Sender<Result<T, BrokerError>>;
+
+/// Orders take effect in the order given. Dropping it closes the consumer.
+pub(super) struct RemoteConsumer {
+    orders: mpsc::UnboundedSender<Order>,
+    /// Holds one fetch at most, since only one is ever asked for, and perhaps the error that ends all.
+    fetches: mpsc::UnboundedReceiver<Result<Fetched, BrokerError>>,
+    is_fetching: bool,
+}
+
+enum Order {
+    Fetch(usize),
+    Ack(Vec<Tag>),
+    Nack(Vec<Delivery>),
+    Transact(Vec<Batch>, Vec<Tag>, Reply<Vec<Outcome>>),
+    Reselect(Selection, Reply<Position>),
+    Topics(Reply<Vec<String>>),
+    Close(Reply<()>),
+}
+
+struct FarEnd {
+    client: Rc<dyn Client>,
+    consumer: Box<dyn Consumer>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    fetches: mpsc::UnboundedSender<Result<Fetched, BrokerError>>,
+    failure: Option<BrokerError>,
+}
+
+impl RemoteConsumer {
+    /// Resolves once the subscription is in place, with its start if it has positions.
+    pub async fn open(link: &Link, interest: Interest) -> Result<(Self, Option<Position>), BrokerError> {
+        let (orders, far_orders) = mpsc::unbounded_channel();
+        let (far_fetches, fetches) = mpsc::unbounded_channel();
+        let subscribe = async move |client: Rc<dyn Client>| {
+            let consumer = client.subscribe(interest).await?;
+            let start = consumer.start();
+            spawn_local(FarEnd { client, consumer, orders: far_orders, fetches: far_fetches, failure: None }.serve());
+            Ok(start)
+        };
+        let start = link.call(subscribe).await?;
+        Ok((Self { orders, fetches, is_fetching: false }, start))
+    }
+
+    /// Dropping the future loses nothing: the next call gets this one's answer. With a `max` of 0
+    /// it asks for nothing, and only waits for what was asked for before, or for a failure.
+    pub async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        if max > 0 && !self.is_fetching {
+            self.is_fetching = true;
+            self.order(Order::Fetch(max));
+        }
+        let fetched = self.fetches.recv().await;
+        self.is_fetching = false;
+        fetched.unwrap_or_else(|| Err(client_failed()))
+    }
+
+    pub fn ack(&self, tags: Vec<Tag>) {
+        if !tags.is_empty() {
+            self.order(Order::Ack(tags));
+        }
+    }
+
+    pub fn nack(&self, deliveries: Vec<Rc<Delivery>>) {
+        if !deliveries.is_empty() {
+            self.order(Order::Nack(deliveries.into_iter().map(Rc::unwrap_or_clone).collect()));
+        }
+    }
+
+    pub async fn transact(&self, batches: Vec<Batch>, tags: Vec<Tag>) -> Result<Vec<Outcome>, BrokerError> {
+        self.ask(|reply| Order::Transact(batches, tags, reply)).await
+    }
+
+    pub async fn reselect(&self, selection: Selection) -> Result<Position, BrokerError> {
+        self.ask(|reply| Order::Reselect(selection, reply)).await
+    }
+
+    pub async fn topics(&self) -> Result<Vec<String>, BrokerError> {
+        self.ask(Order::Topics).await
+    }
+
+    /// `Ok` means that every acknowledgement is stored.
+    pub async fn close(self) -> Result<(), BrokerError> {
+        self.ask(Order::Close).await
+    }
+
+    async fn ask<T>(&self, order: impl FnOnce(Reply<T>) -> Order) -> Result<T, BrokerError> {
+        let (reply, answer) = oneshot::channel();
+        self.order(order(reply));
+        answer.await.unwrap_or_else(|_| Err(client_failed()))
+    }
+
+    fn order(&self, order: Order) {
+        // The far end is gone only after a panic, which the next fetch or question reports.
+        let _ = self.orders.send(order);
+    }
+}
+
+impl FarEnd {
+    async fn serve(mut self) {
+        let mut demand = None;
+        let closer = loop {
+            let order = tokio::select! {
+                biased;
+                order = self.orders.recv() => order,
+                fetched = self.consumer.fetch(demand.unwrap_or(1)), if demand.is_some() && self.failure.is_none() => {
+                    demand = None;
+                    match fetched {
+                        Ok(fetched) => drop(self.fetches.send(Ok(fetched))),
+                        Err(error) => self.fail(error),
+                    }
+                    continue;
+                }
+            };
+            match order {
+                None => break None,
+                Some(Order::Close(reply)) => break Some(reply),
+                Some(Order::Fetch(max)) => demand = Some(max),
+                Some(Order::Ack(tags)) => self.consumer.ack(&tags).await.unwrap_or_else(|error| self.fail(error)),
+                Some(Order::Nack(open)) => self.consumer.nack(open).await.unwrap_or_else(|error| self.fail(error)),
+                Some(Order::Transact(batches, tags, reply)) => {
+                    drop(reply.send(self.consumer.transact(batches, &tags).await))
+                }
+                Some(Order::Reselect(selection, reply)) => drop(reply.send(self.consumer.reselect(selection).await)),
+                Some(Order::Topics(reply)) => drop(reply.send(self.client.topics().await)),
+            }
+        };
+        let closed = self.consumer.close().await;
+        if let Some(reply) = closer {
+            let _ = reply.send(self.failure.map_or(closed, Err));
+        }
+    }
+
+    fn fail(&mut self, error: BrokerError) {
+        if self.failure.is_none() {
+            self.failure = Some(error.clone());
+            let _ = self.fetches.send(Err(error));
+        }
+    }
+}
