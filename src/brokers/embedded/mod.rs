@@ -1,12 +1,159 @@
-//! Not built yet.
+//! The broker inside the gateway.
+//!
+//! A publish takes the [`hub`]'s lock once: there it gets its offsets, joins the history that
+//! direct subscribers read, and is matched to queues. The [`queues`] and their [`store`] belong to
+//! one thread, the [`keeper`], which every other thread reaches by commands.
 
+mod binding;
+mod client;
+mod config;
+mod hub;
+mod keeper;
+mod member;
+mod queues;
+mod reader;
+mod store;
+mod subscriptions;
+mod wildcards;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Broker, Context, Settings};
+use async_trait::async_trait;
+use parking_lot::Mutex;
 
-pub(super) const SCHEMES: &[&str] = &[];
+use self::client::EmbeddedClient;
+use self::config::Config;
+use self::keeper::Running;
+use self::store::Disk;
+use super::{
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    OptionSpec, Replay, Settings,
+};
 
-pub(super) fn configure(_context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    settings.fault("url", "names a broker that is not built yet");
-    None
+pub(super) const SCHEMES: &[&str] = &["embedded"];
+
+const CAPABILITIES: Capabilities = Capabilities {
+    name: "embedded",
+    topic_alias: None,
+    wildcards: "*>",
+    headers: true,
+    keys: true,
+    null_payload: true,
+    groups: true,
+    acks: Acks::InGroup,
+    replay: &[Replay::Earliest, Replay::Timestamp, Replay::Offset],
+    positions: true,
+    patterns: true,
+    partitions: false,
+    transactions: true,
+    lag: true,
+    publish_options: &[
+        OptionSpec { name: "queue", kind: OptionKind::Place, about: "Store the events in this queue alone." },
+        OptionSpec {
+            name: "mode",
+            kind: OptionKind::OneOf(&["guaranteed", "direct"]),
+            about: "`guaranteed` answers once a queued event is synced to disk; `direct` does not wait.",
+        },
+        OptionSpec {
+            name: "ttl",
+            kind: OptionKind::Integer { min: 1, max: i64::MAX },
+            about: "How many milliseconds an event may wait in a queue.",
+        },
+    ],
+    consume_options: &[OptionSpec { name: "queue", kind: OptionKind::Place, about: "Read this queue." }],
+};
+
+pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    Some(Arc::new(Embedded { config: Config::read(context, settings), running: Mutex::default() }))
+}
+
+struct Embedded {
+    config: Config,
+    running: Mutex<Option<Arc<Running>>>,
+}
+
+impl Embedded {
+    fn start(&self) -> Result<Arc<Running>, BrokerError> {
+        let mut running = self.running.lock();
+        if let Some(running) = &*running {
+            return Ok(Arc::clone(running));
+        }
+        let disk = self.config.data_dir.as_deref().map(Disk::open).transpose()?;
+        Ok(Arc::clone(running.insert(Arc::new(Running::start(&self.config, disk)?))))
+    }
+}
+
+#[async_trait(?Send)]
+impl Broker for Embedded {
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
+    }
+
+    fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
+        if destination.options.text("mode") == Some("guaranteed") && self.config.data_dir.is_none() {
+            return Err(InvalidOption::new(
+                "mode",
+                "can be `guaranteed` only when the embedded broker has a data directory; start it with --data-dir",
+            ));
+        }
+        match &destination.topic {
+            Some(_) if destination.options.contains("queue") => Err(beside_queue("topic")),
+            Some(topic) => wildcards::check_name(topic).map_err(|reason| InvalidOption::new("topic", reason)),
+            None => Ok(()),
+        }
+    }
+
+    fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
+        let selection = &interest.selection;
+        if interest.options.contains("queue") {
+            let given = [
+                ("topic", !selection.topics.is_empty()),
+                ("pattern", !selection.patterns.is_empty()),
+                ("group", interest.group.is_some()),
+            ];
+            if let Some((option, _)) = given.into_iter().find(|&(_, is_given)| is_given) {
+                return Err(beside_queue(option));
+            }
+        }
+        if let Some(group) = &interest.group {
+            wildcards::check_length(group).map_err(|reason| InvalidOption::new("group", reason))?;
+        }
+        subscriptions::check(selection)
+    }
+
+    fn is_broadcast(&self, interest: &Interest) -> bool {
+        is_direct(interest)
+    }
+
+    fn prepare(&self) -> Result<(), BrokerError> {
+        self.start().map(drop)
+    }
+
+    fn finish(&self) {
+        if let Some(running) = &*self.running.lock() {
+            running.stop();
+        }
+    }
+
+    async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
+        let running = self.start()?;
+        if running.has_stopped() {
+            return Err(keeper::stopped());
+        }
+        Ok(Rc::new(EmbeddedClient::new(running)))
+    }
+}
+
+fn is_direct(interest: &Interest) -> bool {
+    interest.group.is_none() && !interest.options.contains("queue")
+}
+
+fn beside_queue(option: &str) -> InvalidOption {
+    InvalidOption::new(option, "cannot go with `queue` on the embedded broker, where a queue has its own subscriptions")
+}
+
+/// The wall clock, in epoch milliseconds.
+fn now_ms() -> i64 {
+    chrono::Utc::now().timestamp_millis()
 }

@@ -1,0 +1,187 @@
+//! How messages lie in the history and in the store: copied side by side into blocks, so that
+//! nothing pins the socket buffers that they came in and a batch is handled as a whole.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::brokers::BrokerError;
+use crate::event::{Message, Origin};
+
+/// The store rounds a value up to a power of two, and wants a little of it for itself.
+const BLOCK_BYTES: usize = 32 * 1024 - 128;
+const LENGTH_BYTES: usize = size_of::<u32>();
+
+/// Consecutive messages of one topic.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub label: Label,
+    pub records: Records,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Label {
+    pub topic: Arc<str>,
+    pub first_offset: u64,
+    pub time_ms: i64,
+}
+
+/// Messages, each as its length and then its [`Part`]s.
+#[derive(Clone, Debug)]
+pub struct Records {
+    bytes: Bytes,
+    count: usize,
+}
+
+/// The order of the variants is part of the store's format.
+#[derive(Serialize, Deserialize)]
+enum Part<'a> {
+    /// Comes first, if at all.
+    Key(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+    Attribute(&'a str, &'a str),
+    LiteralAttribute(&'a str, &'a str),
+    Header(&'a str, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    NullHeader(&'a str),
+    ContentType(&'a str),
+    Payload(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+}
+
+impl Block {
+    /// The messages in `range`, sharing this block's memory.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let first_offset = self.label.first_offset + range.start as u64;
+        Self { label: Label { first_offset, ..self.label.clone() }, records: self.records.slice(range) }
+    }
+}
+
+impl Label {
+    /// The message for `record`, which is at `index` in this label's block.
+    pub fn message(&self, index: usize, record: &Bytes, delivery_count: u32) -> Result<Message, BrokerError> {
+        let offset = self.first_offset + index as u64;
+        let mut message = read(record).map_err(|error| {
+            BrokerError::Refused(format!("the stored message {offset} of `{}` is damaged: {error}", self.topic))
+        })?;
+        message.push_broker_extension("embeddedtopic", &self.topic);
+        message.push_broker_extension("embeddedoffset", itoa::Buffer::new().format(offset));
+        message.push_broker_extension("embeddeddeliverycount", itoa::Buffer::new().format(delivery_count));
+        if !message.has_required_attributes() {
+            let (id, source) = (format!("{}-{offset}", self.topic), format!("/embedded/{}", self.topic));
+            message.set_origin(Origin { id: &id, source: &source, time_ms: Some(self.time_ms) });
+        }
+        Ok(message)
+    }
+}
+
+impl Records {
+    /// Copies the messages into blocks of an exact size.
+    pub fn pack(messages: &[Message], scratch: &mut Vec<u8>) -> Vec<Self> {
+        let mut blocks = Vec::new();
+        let mut count = 0;
+        for message in messages {
+            let start = scratch.len();
+            write(message, scratch);
+            if scratch.len() > BLOCK_BYTES && count > 0 {
+                blocks.push(Self { bytes: Bytes::copy_from_slice(&scratch[..start]), count });
+                scratch.drain(..start);
+                count = 0;
+            }
+            count += 1;
+        }
+        if count > 0 {
+            blocks.push(Self { bytes: Bytes::copy_from_slice(scratch), count });
+        }
+        scratch.clear();
+        scratch.shrink_to(2 * BLOCK_BYTES);
+        blocks
+    }
+
+    pub fn stored(bytes: Bytes, count: usize) -> Self {
+        Self { bytes, count }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Each record, with its length in front.
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.bytes[..];
+        std::iter::from_fn(move || {
+            let length = u32::from_le_bytes(*rest.first_chunk()?) as usize;
+            rest.split_off(..LENGTH_BYTES + length)
+        })
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let mut sizes = self.iter().map(<[u8]>::len);
+        let start: usize = sizes.by_ref().take(range.start).sum();
+        let size: usize = sizes.take(range.len()).sum();
+        Self { bytes: self.bytes.slice(start..start + size), count: range.len() }
+    }
+
+    /// A copy that does not keep alive the block that this was cut from.
+    pub fn detached(&self) -> Self {
+        Self { bytes: Bytes::copy_from_slice(&self.bytes), count: self.count }
+    }
+}
+
+/// FNV-1a of a record's key: it is stored, so it must be the same in every process. Two keys that
+/// collide only wait for each other.
+pub fn key_hash(record: &[u8]) -> Option<u32> {
+    let Part::Key(key) = postcard::from_bytes(record.get(LENGTH_BYTES..)?).ok()? else { return None };
+    Some(key.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))
+}
+
+fn write(message: &Message, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend_from_slice(&[0; LENGTH_BYTES]);
+    let mut put = |part: Part<'_>| {
+        postcard::to_io(&part, &mut *out).expect("writing to memory cannot fail");
+    };
+    message.key().map(Part::Key).map(&mut put);
+    for attribute in message.attributes() {
+        let part = if attribute.literal { Part::LiteralAttribute } else { Part::Attribute };
+        put(part(attribute.name, attribute.value));
+    }
+    for (name, value) in message.headers() {
+        put(value.map_or(Part::NullHeader(name), |value| Part::Header(name, value)));
+    }
+    message.content_type().map(Part::ContentType).map(&mut put);
+    message.payload().map(Part::Payload).map(&mut put);
+    let length = (out.len() - start - LENGTH_BYTES) as u32;
+    out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+}
+
+fn read(record: &Bytes) -> postcard::Result<Message> {
+    let mut message = Message::over(record.clone());
+    let mut rest = record.get(LENGTH_BYTES..).ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+    while !rest.is_empty() {
+        let part;
+        (part, rest) = postcard::take_from_bytes(rest)?;
+        match part {
+            Part::Key(key) => message.set_key(key),
+            Part::Attribute(name, value) => message.push_attribute(name, value),
+            Part::LiteralAttribute(name, value) => message.push_literal_attribute(name, value),
+            Part::Header(name, value) => message.push_header(name, Some(value)),
+            Part::NullHeader(name) => message.push_header(name, None),
+            Part::ContentType(content_type) => message.set_content_type(content_type),
+            Part::Payload(payload) => message.set_payload(payload),
+        }
+    }
+    Ok(message)
+}
+
+/// serde would write a slice byte by byte.
+fn as_bytes<S: Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}

@@ -1,0 +1,113 @@
+//! One broker thread's way in: publishing, and opening subscriptions.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::oneshot;
+
+use super::hub::{Published, Receipt, Submission};
+use super::keeper::{self, Command, Running, confirmed};
+use super::member::Member;
+use super::now_ms;
+use super::queues::Acknowledgement;
+use super::reader::Reader;
+use super::subscriptions::Index;
+use crate::brokers::{Batch, BrokerError, Client, Consumer, Details, Interest, Lag, Outcome, Selection};
+
+pub struct EmbeddedClient {
+    running: Arc<Running>,
+    scratch: RefCell<Vec<u8>>,
+}
+
+impl EmbeddedClient {
+    pub fn new(running: Arc<Running>) -> Self {
+        Self { running, scratch: RefCell::default() }
+    }
+}
+
+#[async_trait(?Send)]
+impl Client for EmbeddedClient {
+    async fn lost(&self) -> BrokerError {
+        self.running.stopped().await;
+        keeper::stopped()
+    }
+
+    fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        let count = batch.messages.len();
+        let submission = Submission::pack(&batch, &mut self.scratch.borrow_mut());
+        let Published { receipt, confirmation, refusal } = self.running.hub().publish(submission, now_ms());
+        Box::pin(async move {
+            let mut outcomes = Vec::with_capacity(count);
+            if let Some(receipt) = receipt {
+                match confirmed(confirmation).await {
+                    Ok(()) => outcomes.extend(stored(&receipt)),
+                    Err(BrokerError::Refused(reason)) => outcomes.resize(receipt.count, Outcome::Refused(reason)),
+                    Err(error) => outcomes.resize(receipt.count, Outcome::Unknown(error.to_string())),
+                }
+            }
+            if let Some(reason) = refusal {
+                outcomes.resize(count, Outcome::Refused(reason));
+            }
+            outcomes
+        })
+    }
+
+    async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
+        let running = Arc::clone(&self.running);
+        if super::is_direct(&interest) {
+            Ok(Box::new(Reader::open(running, interest)?))
+        } else {
+            Ok(Box::new(Member::join(running, interest).await?))
+        }
+    }
+
+    async fn transact(&self, batches: Vec<Batch>) -> Result<Vec<Outcome>, BrokerError> {
+        transact(&self.running, batches, None).await
+    }
+
+    async fn topics(&self) -> Result<Vec<String>, BrokerError> {
+        Ok(self.running.hub().topic_names())
+    }
+
+    async fn lag(&self, group: &str, topic: Option<&str>) -> Result<Vec<Lag>, BrokerError> {
+        let queue = self.running.hub().queue(group)?;
+        let (reply, answer) = oneshot::channel();
+        self.running.send(Command::Lag(queue, reply));
+        let mut lags = answer.await.map_err(|_| keeper::stopped())?;
+        if let Some(topic) = topic {
+            let selection = Selection { topics: vec![topic.to_owned()], ..Selection::default() };
+            super::subscriptions::check(&selection)?;
+            let wanted = Index::of(&selection);
+            lags.retain(|lag| wanted.matches(&lag.topic));
+            if lags.is_empty() {
+                lags.push(Lag { topic: topic.to_owned(), partition: None, lag: 0 });
+            }
+        }
+        lags.sort_unstable_by(|one, other| one.topic.cmp(&other.topic));
+        Ok(lags)
+    }
+}
+
+pub async fn transact(
+    running: &Running,
+    batches: Vec<Batch>,
+    acks: Option<Acknowledgement>,
+) -> Result<Vec<Outcome>, BrokerError> {
+    let mut scratch = Vec::new();
+    let submissions = batches.into_iter().map(|batch| Submission::pack(&batch, &mut scratch)).collect();
+    let (receipts, confirmation) = running.hub().transact(submissions, acks, now_ms()).map_err(BrokerError::Refused)?;
+    confirmed(confirmation).await?;
+    Ok(receipts.iter().flat_map(stored).collect())
+}
+
+fn stored(receipt: &Receipt) -> impl Iterator<Item = Outcome> {
+    let shared = Details::default()
+        .text("topic", &receipt.topic)
+        .number("queues", receipt.queues)
+        .flag("persisted", receipt.persisted);
+    (receipt.first_offset..)
+        .take(receipt.count)
+        .map(move |offset| Outcome::Stored(shared.clone().number("offset", offset)))
+}

@@ -1,0 +1,116 @@
+//! The keys of an `embedded://` connection.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::wildcards;
+use crate::brokers::{Context, Settings};
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub data_dir: Option<PathBuf>,
+    pub history_bytes: u64,
+    /// What all queues together may hold without a data directory.
+    pub max_memory_bytes: u64,
+    pub max_topics: usize,
+    pub max_groups: usize,
+    /// The policy of the queues that groups make.
+    pub groups: Policy,
+    pub queues: BTreeMap<String, Declared>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Declared {
+    pub subscriptions: Vec<String>,
+    pub policy: Policy,
+}
+
+/// How a queue treats its messages and its consumers.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub access: Access,
+    pub ttl_ms: Option<u64>,
+    pub max_deliveries: Option<u32>,
+    /// Always the name of one of [`Config::queues`].
+    pub dead_letter: Option<String>,
+    pub max_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    #[default]
+    Shared,
+    Exclusive,
+}
+
+impl Config {
+    pub fn read(context: &Context, settings: &mut Settings) -> Self {
+        if context.url.split_once("://").is_some_and(|(_, rest)| !rest.is_empty()) {
+            settings.fault("url", "takes nothing after embedded://; a folder goes in `data_dir` or --data-dir");
+        }
+        let in_file = settings.get("data_dir");
+        let data_dir = context.data_dir.clone().or(in_file);
+        let max_bytes = if data_dir.is_some() { 16 * 1024 * MIB } else { 256 * MIB };
+        let plain = Policy { max_bytes, ..Policy::default() };
+
+        let groups = settings.table("groups").map_or(plain.clone(), |mut table| Policy::read(&mut table, max_bytes));
+        let mut queues: BTreeMap<String, Declared> = BTreeMap::new();
+        for (name, mut table) in settings.named_tables("queues") {
+            if let Err(reason) = wildcards::check_length(&name) {
+                settings.fault_at(&["queues", &name], reason);
+            }
+            let declared = Declared::read(&name, &mut table, max_bytes);
+            queues.insert(name, declared);
+        }
+        let policies = queues.values().map(|queue| &queue.policy).chain([&groups]);
+        for name in policies.filter_map(|policy| policy.dead_letter.clone()).collect::<Vec<_>>() {
+            queues.entry(name).or_insert_with(|| Declared { subscriptions: Vec::new(), policy: plain.clone() });
+        }
+
+        Self {
+            data_dir,
+            history_bytes: settings.get("history_bytes").map_or(64 * MIB, NonZeroU64::get),
+            max_memory_bytes: settings.get("max_memory_bytes").map_or(1024 * MIB, NonZeroU64::get),
+            max_topics: settings.get("max_topics").map_or(100_000, NonZeroUsize::get),
+            max_groups: settings.get("max_groups").unwrap_or(10_000),
+            groups,
+            queues,
+        }
+    }
+}
+
+impl Declared {
+    fn read(name: &str, table: &mut Settings, max_bytes: u64) -> Self {
+        let subscriptions: Vec<String> = table.get("subscriptions").unwrap_or_default();
+        for reason in subscriptions.iter().filter_map(|filter| wildcards::check_filter(filter).err()) {
+            table.fault("subscriptions", reason);
+        }
+        let policy = Policy::read(table, max_bytes);
+        if policy.dead_letter.as_deref() == Some(name) {
+            table.fault("dead_letter", "must name another queue");
+        }
+        Self { subscriptions, policy }
+    }
+}
+
+impl Policy {
+    fn read(table: &mut Settings, max_bytes: u64) -> Self {
+        let dead_letter: Option<String> = table.get("dead_letter");
+        if let Some(Err(reason)) = dead_letter.as_deref().map(wildcards::check_length) {
+            table.fault("dead_letter", reason);
+        }
+        Self {
+            access: table.get("access").unwrap_or_default(),
+            ttl_ms: table.get("ttl_ms").map(NonZeroU64::get),
+            max_deliveries: table.get("max_deliveries").map(NonZeroU32::get),
+            dead_letter,
+            max_bytes: table.get("max_bytes").map_or(max_bytes, NonZeroU64::get),
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Publishing: which queues a batch matches, whether they have room, and its offsets.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::sync::oneshot;
+
+use super::{Hub, Verdict};
+use crate::brokers::embedded::binding::{Block, Label, Records};
+use crate::brokers::embedded::keeper::{Command, Confirmation, Write};
+use crate::brokers::embedded::queues::{Acknowledgement, Parcel, QueueId};
+use crate::brokers::embedded::subscriptions::Owners;
+use crate::brokers::{Batch, Destination};
+
+/// Past this, even those who need not wait for the keeper do, which slows them to its pace.
+const MAX_UNWRITTEN_BYTES: u64 = 16 << 20;
+
+/// A batch, packed before the lock is taken.
+pub struct Submission {
+    destination: Arc<Destination>,
+    blocks: Vec<Records>,
+}
+
+/// What became of the first `count` messages of a batch.
+pub struct Receipt {
+    pub topic: Arc<str>,
+    pub first_offset: u64,
+    pub count: usize,
+    pub queues: usize,
+    pub persisted: bool,
+}
+
+/// A batch of which the first messages were taken, or all, or none.
+#[derive(Default)]
+pub struct Published {
+    pub receipt: Option<Receipt>,
+    /// The receipt holds only once this says so.
+    pub confirmation: Option<Confirmation>,
+    /// Why the rest was not taken.
+    pub refusal: Option<String>,
+}
+
+struct Route {
+    topic: usize,
+    queues: Owners,
+    is_guaranteed: bool,
+}
+
+impl Submission {
+    pub fn pack(batch: &Batch, scratch: &mut Vec<u8>) -> Self {
+        Self { destination: Arc::clone(&batch.destination), blocks: Records::pack(&batch.messages, scratch) }
+    }
+
+    fn size(&self) -> u64 {
+        self.blocks.iter().map(Records::size).sum()
+    }
+
+    /// Keeps the first messages, as far as they fit in `room`.
+    fn truncate(&mut self, mut room: u64) {
+        for records in std::mem::take(&mut self.blocks) {
+            let fits = |record: &&[u8]| room.checked_sub(record.len() as u64).map(|left| room = left).is_some();
+            let count = records.iter().take_while(fits).count();
+            if count > 0 {
+                self.blocks.push(records.slice(0..count).detached());
+            }
+            if count < records.count() {
+                break;
+            }
+        }
+    }
+}
+
+impl Hub {
+    /// A message that one of its queues has no room for goes nowhere.
+    pub fn publish(&mut self, mut submission: Submission, now: i64) -> Published {
+        let route = match self.route(&submission.destination) {
+            Ok(route) => route,
+            Err(refusal) => return Published { refusal: Some(refusal), ..Published::default() },
+        };
+        let mut refusal = None;
+        for &queue in &route.queues {
+            if let Err((room, reason)) = self.directory.check_room(queue, submission.size()) {
+                submission.truncate(room);
+                refusal = Some(reason);
+            }
+        }
+        if !route.queues.is_empty()
+            && let Err(reason) = self.check_room(submission.size())
+        {
+            submission.truncate(self.store_room());
+            refusal = Some(reason);
+        }
+        if submission.blocks.is_empty() {
+            return Published { refusal, ..Published::default() };
+        }
+        let (mut receipts, confirmation) = self.admit(vec![(route, submission)], None, now);
+        Published { receipt: receipts.pop(), confirmation, refusal }
+    }
+
+    /// Takes everything or nothing.
+    pub fn transact(
+        &mut self,
+        submissions: Vec<Submission>,
+        acks: Option<Acknowledgement>,
+        now: i64,
+    ) -> Result<(Vec<Receipt>, Option<Confirmation>), String> {
+        let mut routed = Vec::with_capacity(submissions.len());
+        let mut by_queue: HashMap<QueueId, u64> = HashMap::new();
+        let mut queued_bytes = 0;
+        for submission in submissions {
+            let (route, size) = (self.route(&submission.destination)?, submission.size());
+            route.queues.iter().for_each(|&queue| *by_queue.entry(queue).or_default() += size);
+            queued_bytes += if route.queues.is_empty() { 0 } else { size };
+            routed.push((route, submission));
+        }
+        for (queue, bytes) in by_queue {
+            self.directory.check_room(queue, bytes).map_err(|(_, reason)| reason)?;
+        }
+        self.check_room(queued_bytes)?;
+        Ok(self.admit(routed, acks, now))
+    }
+
+    fn route(&mut self, destination: &Destination) -> Result<Route, String> {
+        if self.has_stopped {
+            return Err(self.out_of_room());
+        }
+        let (topic, queues) = match (destination.options.text("queue"), &destination.topic) {
+            (Some(queue), _) => {
+                let id = self.directory.find(queue)?.profile.id;
+                (self.topics.of_queue(queue), Owners::from_slice(&[id]))
+            }
+            (None, Some(topic)) => (self.topics.named(topic)?, self.directory.matching(topic)),
+            (None, None) => return Err("the event has neither a topic nor a queue".to_owned()),
+        };
+        let is_guaranteed = !queues.is_empty() && destination.options.text("mode") != Some("direct");
+        Ok(Route { topic, queues, is_guaranteed })
+    }
+
+    fn admit(
+        &mut self,
+        routed: Vec<(Route, Submission)>,
+        acks: Option<Acknowledgement>,
+        now: i64,
+    ) -> (Vec<Receipt>, Option<Confirmation>) {
+        let must_sync = self.has_disk && (acks.is_some() || routed.iter().any(|(route, _)| route.is_guaranteed));
+        let mut write = Write { acks, verdict: must_sync.then(Verdict::default), ..Write::default() };
+        let receipts = routed.into_iter().map(|(route, submission)| self.append(&route, submission, &mut write, now));
+        let receipts = receipts.collect();
+        if write.parcels.is_empty() && write.acks.is_none() {
+            return (receipts, None);
+        }
+        self.unwritten += write.size();
+        let must_wait = must_sync || self.unwritten > MAX_UNWRITTEN_BYTES;
+        let confirmation;
+        (write.done, confirmation) = must_wait.then(oneshot::channel).unzip();
+        self.send(Command::Write(write));
+        (receipts, confirmation)
+    }
+
+    fn append(&mut self, route: &Route, submission: Submission, write: &mut Write, now: i64) -> Receipt {
+        let count = submission.blocks.iter().map(Records::count).sum();
+        let first_offset = self.topics.advance(route.topic, count as u64);
+        let (topic, is_topic) = self.topics.label(route.topic);
+        let ttl_ms = submission.destination.options.integer("ttl").map(i64::unsigned_abs);
+        for &queue in &route.queues {
+            self.directory.profile(queue).used_bytes.fetch_add(submission.size(), Relaxed);
+        }
+
+        let (first_sequence, mut offset) = (self.history.end(), first_offset);
+        for records in submission.blocks {
+            let label = Label { topic: Arc::clone(&topic), first_offset: offset, time_ms: now };
+            offset += records.count() as u64;
+            let block = Block { label, records };
+            if !route.queues.is_empty() {
+                write.parcels.push(Parcel { block: block.clone(), ttl_ms, queues: route.queues.clone() });
+            }
+            if is_topic {
+                self.history.push(block, route.topic, ttl_ms, write.verdict.clone());
+            }
+        }
+        if is_topic && count > 0 {
+            self.history.trim(first_sequence, &mut self.topics);
+            self.readers.announce(&topic, first_sequence..self.history.end(), write.verdict.is_none());
+            write.topics.extend(write.verdict.is_some().then(|| Arc::clone(&topic)));
+        }
+        let persisted = write.verdict.is_some() && !route.queues.is_empty();
+        Receipt { topic, first_offset, count, queues: route.queues.len(), persisted }
+    }
+}

@@ -1,0 +1,99 @@
+//! The queues as publishers see them: by name, and by the topics that they attract.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use crate::brokers::embedded::config::{Config, Policy};
+use crate::brokers::embedded::queues::{Profile, QueueId, RestoredQueue};
+use crate::brokers::embedded::subscriptions::{Index, Owners, Subscriptions};
+use crate::brokers::{BrokerError, Selection};
+
+pub struct Directory {
+    by_name: HashMap<String, Listing>,
+    by_id: HashMap<QueueId, Arc<Profile>>,
+    index: Index,
+    next_id: QueueId,
+    groups: usize,
+    max_groups: usize,
+    group_policy: Policy,
+}
+
+pub struct Listing {
+    pub profile: Arc<Profile>,
+    pub subscriptions: Subscriptions,
+}
+
+impl Directory {
+    pub fn new(config: &Config, queues: Vec<RestoredQueue>) -> Self {
+        let mut directory = Self {
+            by_name: HashMap::new(),
+            by_id: HashMap::new(),
+            index: Index::default(),
+            next_id: 0,
+            groups: queues.iter().filter(|queue| queue.is_group).count(),
+            max_groups: config.max_groups,
+            group_policy: config.groups.clone(),
+        };
+        queues.into_iter().for_each(|queue| directory.list(queue.profile, &queue.selection));
+        directory
+    }
+
+    pub fn find(&self, name: &str) -> Result<&Listing, String> {
+        self.by_name.get(name).ok_or_else(|| format!("the embedded broker has no queue or group `{name}`"))
+    }
+
+    pub fn profile(&self, id: QueueId) -> &Profile {
+        &self.by_id[&id]
+    }
+
+    pub fn matching(&self, topic: &str) -> Owners {
+        self.index.owners(topic)
+    }
+
+    /// The error has the room that there is, and the reason. Dead letters move whatever the room,
+    /// so it is new messages that a full dead-letter queue holds off.
+    pub fn check_room(&self, id: QueueId, bytes: u64) -> Result<(), (u64, String)> {
+        let queue = self.profile(id);
+        if let Some(dead_letter) = queue.dead_letter.map(|id| self.profile(id))
+            && dead_letter.room() == 0
+        {
+            return Err((0, format!("the dead-letter queue `{}` of `{}` is full", dead_letter.name, queue.name)));
+        }
+        match queue.room() {
+            room if room < bytes => Err((
+                room,
+                format!("the queue `{}` is full: its `max_bytes` is {}", queue.name, queue.policy.max_bytes),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn add_group(&mut self, name: &str, selection: &Selection) -> Result<Arc<Profile>, BrokerError> {
+        if self.groups >= self.max_groups {
+            return Err(BrokerError::Refused(format!(
+                "the embedded broker has reached its `max_groups` of {}, so it cannot make the group `{name}`",
+                self.max_groups
+            )));
+        }
+        self.groups += 1;
+        let policy = self.group_policy.clone();
+        let dead_letter = policy.dead_letter.as_ref().map(|name| self.by_name[name].profile.id);
+        let profile = Arc::new(Profile {
+            id: self.next_id,
+            name: name.to_owned(),
+            policy,
+            dead_letter,
+            used_bytes: AtomicU64::new(0),
+        });
+        self.list(Arc::clone(&profile), selection);
+        Ok(profile)
+    }
+
+    fn list(&mut self, profile: Arc<Profile>, selection: &Selection) {
+        self.next_id = self.next_id.max(profile.id + 1);
+        self.index.insert(selection, profile.id);
+        self.by_id.insert(profile.id, Arc::clone(&profile));
+        self.by_name.insert(profile.name.clone(), Listing { profile, subscriptions: Subscriptions::of(selection) });
+    }
+}

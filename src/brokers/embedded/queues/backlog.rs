@@ -1,0 +1,208 @@
+//! The messages of one queue. All are in the store; only those near delivery are also in memory.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+
+use super::rows::{self, Entry, Slot};
+use super::{BlockId, Profile};
+use crate::brokers::embedded::binding::{Block, Records};
+use crate::brokers::embedded::store::{self, Store, StoreError};
+
+/// Entries read from the store at a time.
+const PAGE: usize = 8;
+
+/// Where a message is. Places sort in the order of the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub block: BlockId,
+    pub index: usize,
+}
+
+/// Each message in the window is ready, dead, or open with a member.
+pub struct Backlog {
+    pub profile: Arc<Profile>,
+    window: BTreeMap<BlockId, Entry>,
+    /// Where the entries begin that have not been read into the window, if there are any.
+    unread_from: Option<BlockId>,
+    pub ready: BTreeSet<Place>,
+    /// Expired or delivered too often, and about to leave.
+    pub dead: BTreeSet<Place>,
+    /// Blocks that this queue has finished with, and that may now be deleted.
+    pub released: Vec<BlockId>,
+    pub count: u64,
+    pub count_by_topic: HashMap<Arc<str>, u64>,
+}
+
+impl Backlog {
+    pub fn new(profile: Arc<Profile>) -> Self {
+        Self {
+            profile,
+            window: BTreeMap::new(),
+            unread_from: None,
+            ready: BTreeSet::new(),
+            dead: BTreeSet::new(),
+            released: Vec::new(),
+            count: 0,
+            count_by_topic: HashMap::new(),
+        }
+    }
+
+    /// Takes in an entry that is in the store, and later than all before it.
+    pub fn count_in(&mut self, block: BlockId, entry: &Entry) {
+        let count = entry.held().count() as u64;
+        self.count += count;
+        *self.count_by_topic.entry(Arc::clone(&entry.label.topic)).or_default() += count;
+        self.unread_from.get_or_insert(block);
+    }
+
+    pub fn write(&self, store: &mut Store, block: BlockId, entry: &Entry) {
+        store.put_encoded(rows::entry(self.profile.id, block), entry);
+        store.put(rows::matched(block, self.profile.id), Bytes::new());
+        if let Some(at) = entry.expires_at {
+            store.put(rows::expiry(at, self.profile.id, block), Bytes::new());
+        }
+    }
+
+    pub fn erase(&mut self, store: &mut Store, block: BlockId, entry: &Entry) {
+        store.remove(rows::entry(self.profile.id, block));
+        store.remove(rows::matched(block, self.profile.id));
+        if let Some(at) = entry.expires_at {
+            store.remove(rows::expiry(at, self.profile.id, block));
+        }
+        self.released.push(block);
+    }
+
+    /// The first ready message after `after`, read from the store if need be.
+    pub fn next_ready(&mut self, store: &Store, after: Option<Place>, now: i64) -> Result<Option<Place>, StoreError> {
+        let later = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        loop {
+            match self.ready.range(later).next().copied() {
+                Some(place) if self.window[&place.block].has_expired(now) => {
+                    self.ready.remove(&place);
+                    self.dead.insert(place);
+                }
+                Some(place) => return Ok(Some(place)),
+                None if self.read_page(store, now)? => {}
+                None => return Ok(None),
+            }
+        }
+    }
+
+    pub fn entry(&self, block: BlockId) -> &Entry {
+        &self.window[&block]
+    }
+
+    pub fn slot(&self, place: Place) -> Slot {
+        self.entry(place.block).slots[place.index].expect("only messages that are held have places")
+    }
+
+    pub fn block(&self, store: &Store, block: BlockId) -> Result<Block, StoreError> {
+        let entry = self.entry(block);
+        Ok(Block {
+            label: entry.label.clone(),
+            records: Records::stored(store.get(rows::block(block))?, entry.slots.len()),
+        })
+    }
+
+    /// Open messages come back as if they had never been delivered.
+    pub fn put_back(&mut self, places: &[Place], now: i64) {
+        for &place in places {
+            let failed = self.slot(place).failed_deliveries;
+            let is_dead = self.entry(place.block).has_expired(now)
+                || self.profile.policy.max_deliveries.is_some_and(|max| failed >= max);
+            if is_dead { &mut self.dead } else { &mut self.ready }.insert(place);
+        }
+    }
+
+    pub fn count_failures(&mut self, store: &mut Store, places: &[Place]) {
+        for place in places {
+            if let Some(slot) = self.window.get_mut(&place.block).and_then(|entry| entry.slots[place.index].as_mut()) {
+                slot.failed_deliveries = slot.failed_deliveries.saturating_add(1);
+            }
+        }
+        self.save(store, places);
+    }
+
+    /// Open or dead messages leave for good. `places` are sorted, here and below.
+    pub fn remove(&mut self, store: &mut Store, places: &[Place]) {
+        for same_block in by_block(places) {
+            let Some(entry) = self.window.get_mut(&same_block[0].block) else { continue };
+            let slots = same_block.iter().filter_map(|place| entry.slots[place.index].take());
+            self.profile.used_bytes.fetch_sub(slots.map(|slot| u64::from(slot.bytes)).sum(), Relaxed);
+            self.count -= same_block.len() as u64;
+            if let Some(count) = self.count_by_topic.get_mut(&entry.label.topic) {
+                *count -= same_block.len() as u64;
+            }
+        }
+        self.save(store, places);
+    }
+
+    /// Writes the entries as if `places` had left. [`Self::remove`] makes it so, and [`Self::save`] undoes it.
+    pub fn save_without(&self, store: &mut Store, places: &[Place]) {
+        for same_block in by_block(places) {
+            let mut entry = self.entry(same_block[0].block).clone();
+            same_block.iter().for_each(|place| entry.slots[place.index] = None);
+            store.put_encoded(rows::entry(self.profile.id, same_block[0].block), &entry);
+        }
+    }
+
+    pub fn save(&mut self, store: &mut Store, places: &[Place]) {
+        for block in by_block(places).map(|same_block| same_block[0].block) {
+            if self.entry(block).held().next().is_some() {
+                store.put_encoded(rows::entry(self.profile.id, block), self.entry(block));
+            } else if let Some(entry) = self.window.remove(&block) {
+                self.erase(store, block, &entry);
+            }
+        }
+    }
+
+    /// Marks as dead the messages of an expired entry that are not open, and says if there were any.
+    pub fn expire(&mut self, store: &Store, block: BlockId, now: i64) -> Result<bool, StoreError> {
+        let dead_before = self.dead.len();
+        if self.window.contains_key(&block) {
+            let entry = Place { block, index: 0 }..=Place { block, index: usize::MAX };
+            self.dead.extend(self.ready.extract_if(entry, |_| true));
+        } else {
+            let key = rows::entry(self.profile.id, block);
+            self.enter_window(block, store::decode(key, &store.get(key)?)?, now);
+        }
+        Ok(self.dead.len() > dead_before)
+    }
+
+    /// Frees the memory of a queue that has no open or dead message.
+    pub fn close_window(&mut self) {
+        if !self.window.is_empty() {
+            self.unread_from = Some(0);
+        }
+        self.window.clear();
+        self.ready.clear();
+    }
+
+    fn read_page(&mut self, store: &Store, now: i64) -> Result<bool, StoreError> {
+        let Some(from) = self.unread_from else { return Ok(false) };
+        let id = self.profile.id;
+        let page = store.rows(rows::entry(id, from)..=rows::entry(id, BlockId::MAX), PAGE)?;
+        for (key, value) in &page {
+            let block = key.1[1];
+            if !self.window.contains_key(&block) {
+                self.enter_window(block, store::decode(*key, value)?, now);
+            }
+        }
+        self.unread_from = page.get(PAGE - 1).map(|(key, _)| key.1[1] + 1);
+        Ok(true)
+    }
+
+    fn enter_window(&mut self, block: BlockId, entry: Entry, now: i64) {
+        let places: Vec<Place> = entry.held().map(|(index, _)| Place { block, index }).collect();
+        self.window.insert(block, entry);
+        self.put_back(&places, now);
+    }
+}
+
+pub fn by_block(places: &[Place]) -> impl Iterator<Item = &[Place]> {
+    places.chunk_by(|one, next| one.block == next.block)
+}

@@ -1,0 +1,149 @@
+//! Guaranteed messaging, as a state machine over a [`Store`] that is handed the time.
+
+mod backlog;
+mod dead_letters;
+mod queue;
+mod restore;
+mod rows;
+mod writes;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use self::queue::Queue;
+pub use self::queue::{Grant, Want};
+pub use self::restore::{Restored, RestoredQueue};
+pub use self::rows::OffsetRow;
+use self::rows::QueueRow;
+pub use self::writes::{Acknowledgement, Parcel};
+use super::config::Policy;
+use super::store::{Store, StoreError};
+use super::subscriptions::Subscriptions;
+use crate::brokers::{Lag, Tag};
+
+pub type QueueId = u64;
+type BlockId = u64;
+
+/// One consumer of a queue. Later ones have greater numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemberId {
+    pub queue: QueueId,
+    pub number: u64,
+}
+
+/// What publishers must know of a queue too.
+#[derive(Debug)]
+pub struct Profile {
+    pub id: QueueId,
+    pub name: String,
+    pub policy: Policy,
+    pub dead_letter: Option<QueueId>,
+    /// Raised when a message is admitted, and lowered when it leaves.
+    pub used_bytes: AtomicU64,
+}
+
+pub struct Queues {
+    pub store: Store,
+    queues: HashMap<QueueId, Queue>,
+    /// The queues that something has happened to since they were last served.
+    stirred: BTreeSet<QueueId>,
+    next_block: BlockId,
+}
+
+impl Profile {
+    pub fn room(&self) -> u64 {
+        self.policy.max_bytes.saturating_sub(self.used_bytes.load(Relaxed))
+    }
+}
+
+impl Queues {
+    pub fn add_group(&mut self, profile: Arc<Profile>, subscriptions: Subscriptions) {
+        let row = QueueRow { name: profile.name.clone(), group: Some(subscriptions) };
+        self.store.put_encoded(rows::queue(profile.id), &row);
+        self.queues.insert(profile.id, Queue::new(profile));
+    }
+
+    pub fn save_offset(&mut self, topic: usize, row: &OffsetRow) {
+        self.store.put_encoded(rows::offset(topic), row);
+    }
+
+    pub fn join(&mut self, member: MemberId) {
+        self.stir(member.queue).0.join(member);
+    }
+
+    /// Its open deliveries return uncounted.
+    pub fn leave(&mut self, member: MemberId, now: i64) {
+        self.stir(member.queue).0.leave(member, now);
+    }
+
+    pub fn want(&mut self, want: Want) {
+        self.stir(want.member.queue).0.want(want);
+    }
+
+    pub fn ack(&mut self, member: MemberId, tags: &[Tag]) {
+        let (queue, store) = self.stir(member.queue);
+        let places = queue.close(member, tags);
+        queue.backlog.remove(store, &places);
+    }
+
+    pub fn nack(&mut self, member: MemberId, tags: &[Tag], now: i64) {
+        let (queue, store) = self.stir(member.queue);
+        let places = queue.close(member, tags);
+        queue.backlog.count_failures(store, &places);
+        queue.backlog.put_back(&places, now);
+    }
+
+    /// Does what the calls since the last time have made possible: deliveries, dead letters and
+    /// deletions. What an error has left undone is tried again the next time.
+    pub fn serve(&mut self, now: i64) -> Result<(), StoreError> {
+        let mut served = Ok(());
+        let mut unfinished = BTreeSet::new();
+        while let Some(id) = self.stirred.pop_first() {
+            if let Err(error) = self.serve_queue(id, now) {
+                unfinished.insert(id);
+                served = Err(error);
+            }
+        }
+        self.stirred = unfinished;
+        served
+    }
+
+    /// What the queue holds of each topic that it has had.
+    pub fn lag(&self, queue: QueueId) -> Vec<Lag> {
+        let counts = self.queues[&queue].backlog.count_by_topic.iter();
+        counts.map(|(topic, &lag)| Lag { topic: topic.to_string(), partition: None, lag }).collect()
+    }
+
+    /// The bytes of all queues, in which a message counts once for each match.
+    pub fn used_bytes(&self) -> u64 {
+        self.queues.values().map(|queue| queue.backlog.profile.used_bytes.load(Relaxed)).sum()
+    }
+
+    fn serve_queue(&mut self, id: QueueId, now: i64) -> Result<(), StoreError> {
+        let (queue, store) = self.open(id);
+        queue.dispatch(store, now);
+        self.bury(id, now)?;
+        let (queue, store) = self.open(id);
+        if !queue.has_members() {
+            queue.backlog.close_window();
+        }
+        while let Some(&block) = queue.backlog.released.last() {
+            if store.rows(rows::match_list(block), 1)?.is_empty() {
+                store.remove(rows::block(block));
+            }
+            queue.backlog.released.pop();
+        }
+        Ok(())
+    }
+
+    fn stir(&mut self, id: QueueId) -> (&mut Queue, &mut Store) {
+        self.stirred.insert(id);
+        self.open(id)
+    }
+
+    fn open(&mut self, id: QueueId) -> (&mut Queue, &mut Store) {
+        (self.queues.get_mut(&id).expect("a queue is added before its id is used, and never removed"), &mut self.store)
+    }
+}

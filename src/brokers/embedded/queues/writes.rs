@@ -1,0 +1,105 @@
+//! Messages coming into the queues, and the acknowledgements that stand or fall with them.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::backlog::Place;
+use super::rows::{self, Entry, Slot};
+use super::{BlockId, MemberId, QueueId, Queues};
+use crate::brokers::Tag;
+use crate::brokers::embedded::binding::{self, Block};
+use crate::brokers::embedded::subscriptions::Owners;
+
+/// A block for its queues, whose `used_bytes` include it already.
+#[derive(Clone, Debug)]
+pub struct Parcel {
+    pub block: Block,
+    pub ttl_ms: Option<u64>,
+    pub queues: Owners,
+}
+
+#[derive(Clone, Debug)]
+pub struct Acknowledgement {
+    pub member: MemberId,
+    pub tags: Vec<Tag>,
+}
+
+/// A parcel that is in the store but not yet in its queues. No other call on [`Queues`] may come
+/// before it is accepted or withdrawn.
+#[must_use]
+pub struct Written {
+    block: BlockId,
+    bytes: u64,
+    entries: Vec<(QueueId, Entry)>,
+}
+
+impl Queues {
+    /// `since` is the time from which the messages wait.
+    pub fn write(&mut self, parcel: &Parcel, since: i64) -> Written {
+        let Block { label, records } = &parcel.block;
+        let block = self.next_block;
+        self.next_block += 1;
+        self.store.put(rows::block(block), records.bytes().clone());
+        let slot =
+            |record: &[u8]| Slot { bytes: record.len() as u32, key: binding::key_hash(record), failed_deliveries: 0 };
+        let slots: Vec<Option<Slot>> = records.iter().map(slot).map(Some).collect();
+        let mut entries = Vec::with_capacity(parcel.queues.len());
+        for &id in &parcel.queues {
+            let (queue, store) = self.open(id);
+            let ttl_ms = parcel.ttl_ms.into_iter().chain(queue.backlog.profile.policy.ttl_ms).min();
+            let expires_at = ttl_ms.map(|ttl_ms| since.saturating_add_unsigned(ttl_ms));
+            let entry = Entry { label: label.clone(), expires_at, slots: slots.clone() };
+            queue.backlog.write(store, block, &entry);
+            entries.push((id, entry));
+        }
+        Written { block, bytes: records.size(), entries }
+    }
+
+    pub fn accept(&mut self, written: Written) {
+        for (id, entry) in &written.entries {
+            self.stir(*id).0.backlog.count_in(written.block, entry);
+        }
+    }
+
+    pub fn withdraw(&mut self, written: Written) {
+        self.store.remove(rows::block(written.block));
+        for (id, entry) in &written.entries {
+            let (queue, store) = self.stir(*id);
+            queue.backlog.erase(store, written.block, entry);
+            queue.backlog.profile.used_bytes.fetch_sub(written.bytes, Relaxed);
+        }
+    }
+
+    /// Adds a block to one queue, whether or not it has room.
+    pub fn force(&mut self, id: QueueId, block: Block, ttl_ms: Option<u64>, since: i64) {
+        self.open(id).0.backlog.profile.used_bytes.fetch_add(block.records.size(), Relaxed);
+        let written = self.write(&Parcel { block, ttl_ms, queues: Owners::from_slice(&[id]) }, since);
+        self.accept(written);
+    }
+
+    /// Puts the acknowledgements in the store while the deliveries stay open, until either
+    /// [`Self::ack`] or [`Self::withdraw_acks`].
+    pub fn write_acks(&mut self, acks: &[&Acknowledgement]) {
+        for (id, places) in self.places_by_queue(acks) {
+            let (queue, store) = self.open(id);
+            queue.backlog.save_without(store, &places);
+        }
+    }
+
+    pub fn withdraw_acks(&mut self, acks: &[&Acknowledgement]) {
+        for (id, places) in self.places_by_queue(acks) {
+            let (queue, store) = self.open(id);
+            queue.backlog.save(store, &places);
+        }
+    }
+
+    /// Together, because two members may have messages of the same entry.
+    fn places_by_queue(&self, acks: &[&Acknowledgement]) -> BTreeMap<QueueId, Vec<Place>> {
+        let mut places: BTreeMap<QueueId, Vec<Place>> = BTreeMap::new();
+        for Acknowledgement { member, tags } in acks {
+            places.entry(member.queue).or_default().extend(self.queues[&member.queue].places(*member, tags));
+        }
+        places.values_mut().for_each(|places| places.sort_unstable());
+        places
+    }
+}

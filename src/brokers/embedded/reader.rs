@@ -1,0 +1,100 @@
+//! A direct subscriber: it reads the history, and acknowledges nothing.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+use super::hub::Past;
+use super::keeper::Running;
+use super::{client, subscriptions};
+use crate::brokers::{
+    Batch, BrokerError, Consumer, Delivery, Fetched, Interest, Mark, Outcome, Position, Selection, Tag,
+};
+
+pub struct Reader {
+    running: Arc<Running>,
+    id: u64,
+    wake: Arc<Notify>,
+    start: Mark,
+    /// The sequence of the last mark given out.
+    reported: u64,
+}
+
+impl Reader {
+    pub fn open(running: Arc<Running>, interest: Interest) -> Result<Self, BrokerError> {
+        let wake = Arc::new(Notify::new());
+        let (id, start) = running.hub().add_reader(interest.selection, &interest.start, Arc::clone(&wake))?;
+        Ok(Self { running, id, wake, reported: start.cursor.0[1], start })
+    }
+
+    fn deliveries(&mut self, blocks: &[Past]) -> Result<Vec<Delivery>, BrokerError> {
+        let mut deliveries = Vec::with_capacity(blocks.iter().map(|past| past.block.records.count()).sum());
+        for Past { block, sequence, .. } in blocks {
+            for ((index, record), sequence) in block.records.iter().enumerate().zip(*sequence..) {
+                let message = block.label.message(index, &block.records.bytes().slice_ref(record), 1)?;
+                deliveries.push(Delivery { message, tag: Tag(sequence), mark: Some(self.report(sequence + 1)) });
+            }
+        }
+        Ok(deliveries)
+    }
+
+    fn report(&mut self, sequence: u64) -> Mark {
+        self.reported = sequence;
+        let mut mark = self.start.clone();
+        mark.cursor.0[1] = sequence;
+        mark
+    }
+}
+
+#[async_trait(?Send)]
+impl Consumer for Reader {
+    fn start(&self) -> Option<Position> {
+        Some(Position::from([(self.start.lane.clone(), self.start.cursor)]))
+    }
+
+    async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        // A long history is always ready, and must not keep the thread from its other work.
+        tokio::task::coop::consume_budget().await;
+        loop {
+            let reading = self.running.hub().read(self.id, max)?;
+            let mut fetched = Fetched::from(self.deliveries(&reading.blocks)?);
+            if reading.reached > self.reported {
+                fetched.passed.push(self.report(reading.reached));
+            }
+            if !fetched.deliveries.is_empty() || !fetched.passed.is_empty() {
+                return Ok(fetched);
+            }
+            self.wake.notified().await;
+        }
+    }
+
+    async fn ack(&mut self, _tags: &[Tag]) -> Result<(), BrokerError> {
+        Ok(())
+    }
+
+    async fn nack(&mut self, _deliveries: Vec<Delivery>) -> Result<(), BrokerError> {
+        Err(BrokerError::unsupported("redelivery outside a group or queue"))
+    }
+
+    async fn transact(&mut self, batches: Vec<Batch>, _tags: &[Tag]) -> Result<Vec<Outcome>, BrokerError> {
+        client::transact(&self.running, batches, None).await
+    }
+
+    async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
+        subscriptions::check(&selection)?;
+        self.running.hub().reselect(self.id, selection)?;
+        // All topics share the one lane, so none is new.
+        Ok(Position::new())
+    }
+
+    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
+        Ok(())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.running.hub().remove_reader(self.id);
+    }
+}
