@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::brokers::Destination;
-use crate::event::{ContentMode, DataType};
+use crate::engine::Connection;
+use crate::event::{ContentMode, DataType, Rules};
 
 #[derive(Clone, Debug)]
 pub struct PublishPlan {
@@ -21,4 +22,24 @@ pub struct PublishPlan {
     /// `results=errors`
     pub errors_only: bool,
     pub transaction: bool,
+}
+
+impl PublishPlan {
+    /// How this call's events become messages on that connection.
+    pub fn rules(&self, connection: &Connection) -> Rules<'_> {
+        let capabilities = connection.capabilities();
+        Rules {
+            content_mode: self.content_mode,
+            data_type: self.data_type,
+            key: self.key.as_deref(),
+            correlation_id: self.destination.correlation_id.as_deref(),
+            source: self.source.as_deref(),
+            event_type: self.event_type.as_deref(),
+            subject: self.subject.as_deref(),
+            default_source: &self.route_source,
+            has_keys: capabilities.keys,
+            has_headers: capabilities.headers,
+            max_nesting: connection.limits().max_nesting,
+        }
+    }
 }
