@@ -23,15 +23,15 @@ use super::turns::{Budget, Turns};
 /// Up to this size, parts are joined on the stack, which spares the kernel a vector to import.
 const JOINED_BYTES: usize = 2048;
 const LITTLE_UNSENT_BYTES: u32 = 16 * 1024;
-/// io_uring ends every wait at once on a socket whose peer has shut its sending side, so a full one is retried by timer.
-const PAUSE_AFTER_FALSE_WAKE: Duration = Duration::from_millis(5);
+/// The pause after a false wake doubles this often, from a millisecond to half a second.
+const MAX_PAUSE_DOUBLINGS: u8 = 9;
 
 pub struct Wire {
     stream: Rc<TcpStream>,
     readable: Readiness,
     writable: Readiness,
-    /// Nothing has been sent since the socket was last found full.
-    is_stalled: bool,
+    /// How often in a row the socket was found full.
+    stalls: u8,
     budget: Budget,
 }
 
@@ -41,7 +41,7 @@ type Readiness = Option<Pin<Box<dyn Future<Output = io::Result<()>>>>>;
 impl Wire {
     pub fn new(stream: std::net::TcpStream, turns: Rc<Turns>) -> io::Result<Self> {
         let stream = Rc::new(TcpStream::from_std(stream)?);
-        Ok(Self { stream, readable: None, writable: None, is_stalled: false, budget: Budget::new(turns) })
+        Ok(Self { stream, readable: None, writable: None, stalls: 0, budget: Budget::new(turns) })
     }
 
     /// Reads into the spare capacity of `buffer`. Zero is the end of input.
@@ -69,13 +69,13 @@ impl Wire {
             ready!(poll_ready(&mut self.writable, &mut self.budget, cx))?;
             match self.send(parts) {
                 Ok(sent) => {
-                    self.is_stalled = false;
+                    self.stalls = 0;
                     self.budget.spend(sent);
                     return Poll::Ready(Ok(sent));
                 }
                 Err(Errno::AGAIN) => {
-                    let was_stalled = std::mem::replace(&mut self.is_stalled, true);
-                    self.writable = Some(Box::pin(writable(self.stream.clone(), was_stalled)));
+                    self.writable = Some(Box::pin(writable(self.stream.clone(), self.stalls)));
+                    self.stalls = self.stalls.saturating_add(1);
                 }
                 Err(errno) => return Poll::Ready(Err(errno.into())),
             }
@@ -142,9 +142,10 @@ async fn readable(stream: Rc<TcpStream>) -> io::Result<()> {
     stream.readable(true).await
 }
 
-async fn writable(stream: Rc<TcpStream>, after_false_wake: bool) -> io::Result<()> {
-    if after_false_wake {
-        monoio::time::sleep(PAUSE_AFTER_FALSE_WAKE).await;
+async fn writable(stream: Rc<TcpStream>, false_wakes: u8) -> io::Result<()> {
+    // io_uring ends every wait at once when the peer has shut its sending side, even if the socket is still full.
+    if let Some(doublings) = false_wakes.checked_sub(1) {
+        monoio::time::sleep(Duration::from_millis(1 << doublings.min(MAX_PAUSE_DOUBLINGS))).await;
     }
     stream.writable(false).await
 }
