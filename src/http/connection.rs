@@ -88,6 +88,13 @@ impl Connection {
         Ok(())
     }
 
+    /// For a long wait with no deadline. The timer is a third of what an idle connection holds.
+    pub fn release_timer(&self) {
+        if self.exchange.borrow().body.is_done() {
+            self.transport.borrow_mut().alarm.release();
+        }
+    }
+
     pub fn keep_little_unsent(&self) {
         if let Err(error) = self.transport.borrow().wire.keep_little_unsent() {
             tracing::warn!(%error, "cannot limit a socket's unsent bytes");

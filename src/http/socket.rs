@@ -17,6 +17,7 @@ pub struct Socket {
 
 impl Socket {
     pub(super) fn new(connection: Rc<Connection>) -> Self {
+        connection.release_timer();
         Self { connection }
     }
 

@@ -44,6 +44,7 @@ impl ResponseStream {
     }
 
     pub fn departure(&self) -> Departure {
+        self.connection.release_timer();
         Departure { connection: self.connection.clone() }
     }
 

@@ -11,19 +11,21 @@ use crate::harness::{get, on_both_drivers, post};
 fn an_idle_connection_or_stream_holds_no_buffer() {
     const COUNT: i64 = 200;
     let padding = format!("X: {}", "y".repeat(20_000));
-    for target in ["/hello", "/silent"] {
+    for (target, limit) in [("/hello", 2_048), ("/silent", 1_536)] {
         on_both_drivers(|running| {
             let mut meter = running.send("");
             let before = measure(&mut meter).bytes;
             let open = |_| {
-                let mut client = running.send(post(target, &padding));
+                let mut client = running.send(get("/hello"));
+                client.read_response();
+                client.write(post(target, &padding));
                 client.read_head();
                 client
             };
             let _clients: Vec<_> = (0..COUNT).map(open).collect();
             let each = (measure(&mut meter).bytes - before) / COUNT;
             println!("{target}: {each} bytes a connection");
-            assert!(each < 2_048, "{each} bytes a connection");
+            assert!(each < limit, "{each} bytes a connection");
         });
     }
 }

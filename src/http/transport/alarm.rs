@@ -27,6 +27,10 @@ impl Alarm {
             sleep.as_mut().reset(deadline);
         }
     }
+
+    pub fn release(&mut self) {
+        self.0 = None;
+    }
 }
 
 pub fn after(timeout: Duration) -> Instant {
