@@ -1,12 +1,139 @@
-//! Not built yet.
+//! Apache Kafka, and the servers that speak its protocol, through librdkafka.
 
+mod binding;
+mod client;
+mod config;
+mod consume;
+mod errors;
+mod handle;
+mod lag;
+mod layout;
+mod native;
+mod oauth;
+mod publish;
+mod transact;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Broker, Context, Settings};
+use async_trait::async_trait;
 
-pub(super) const SCHEMES: &[&str] = &[];
+use self::client::KafkaClient;
+use self::config::Config;
+use super::{
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    OptionSpec, Replay, Selection, Settings,
+};
 
-pub(super) fn configure(_context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    settings.fault("url", "names a broker that is not built yet");
-    None
+pub(super) const SCHEMES: &[&str] = &["kafka", "kafkas"];
+
+const PARTITION: &str = "partition";
+const CLIENT_ID: &str = "client_id";
+const GROUP_INSTANCE_ID: &str = "group_instance_id";
+
+const MAX_NAME_BYTES: usize = 249;
+const MAX_ID_BYTES: usize = 1024;
+
+static CAPABILITIES: Capabilities = Capabilities {
+    name: "kafka",
+    topic_alias: None,
+    wildcards: "",
+    headers: true,
+    keys: true,
+    null_payload: true,
+    groups: true,
+    acks: Acks::Always,
+    replay: &[Replay::Earliest, Replay::Timestamp, Replay::Offset, Replay::OffsetRange],
+    positions: true,
+    patterns: true,
+    partitions: true,
+    transactions: true,
+    lag: true,
+    publish_options: &[OptionSpec {
+        name: PARTITION,
+        kind: OptionKind::Integer { min: 0, max: i32::MAX as i64 },
+        about: "The partition to write to, whatever the key.",
+    }],
+    consume_options: &[
+        OptionSpec { name: CLIENT_ID, kind: OptionKind::Text, about: "The name by which Kafka knows this consumer." },
+        OptionSpec {
+            name: GROUP_INSTANCE_ID,
+            kind: OptionKind::Text,
+            about: "Makes a static member of the group, which keeps its partitions over a short absence.",
+        },
+    ],
+};
+
+pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    Some(Arc::new(Kafka { config: Arc::new(Config::read(context, settings)?) }))
+}
+
+struct Kafka {
+    config: Arc<Config>,
+}
+
+#[async_trait(?Send)]
+impl Broker for Kafka {
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
+    }
+
+    fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
+        check_name("topic", destination.topic.as_deref().unwrap_or_default())
+    }
+
+    fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
+        check_selection(&interest.selection, interest.group.is_some())?;
+        interest.options.text(CLIENT_ID).map_or(Ok(()), |id| check_id(CLIENT_ID, id))?;
+        let instance = interest.options.text(GROUP_INSTANCE_ID);
+        let Some(group) = &interest.group else {
+            return instance.map_or(Ok(()), |_| Err(InvalidOption::new(GROUP_INSTANCE_ID, "needs a `group`")));
+        };
+        check_id("group", group)?;
+        instance.map_or(Ok(()), |id| check_name(GROUP_INSTANCE_ID, id))?;
+        match (interest.partition, interest.offset_to) {
+            (Some(_), _) => Err(not_in_group(PARTITION)),
+            (_, Some(_)) => Err(not_in_group("offset_to")),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_broadcast(&self, interest: &Interest) -> bool {
+        interest.group.is_none()
+    }
+
+    async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
+        Ok(Rc::new(KafkaClient::connect(Arc::clone(&self.config)).await?))
+    }
+}
+
+fn check_selection(selection: &Selection, in_group: bool) -> Result<(), InvalidOption> {
+    if in_group && !selection.partitions.is_empty() {
+        return Err(not_in_group("partitions"));
+    }
+    selection.topics.iter().try_for_each(|topic| check_name("topic", topic))?;
+    selection.partitions.iter().try_for_each(|partition| check_name("partitions", &partition.topic))
+}
+
+fn not_in_group(option: &str) -> InvalidOption {
+    InvalidOption::new(option, "cannot go with a `group` on kafka, where the group hands out the partitions")
+}
+
+/// Kafka's rule for the names of topics and of static members.
+fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
+    let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if legal && name.len() <= MAX_NAME_BYTES && !matches!(name, "" | "." | "..") {
+        return Ok(());
+    }
+    let reason = format!("must be a name of 1 to {MAX_NAME_BYTES} letters, digits, `.`, `_` and `-` on kafka");
+    Err(InvalidOption::new(option, reason))
+}
+
+fn check_id(option: &str, id: &str) -> Result<(), InvalidOption> {
+    // librdkafka drops leading blanks, which would make it the id of someone else.
+    if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) && !id.starts_with(' ') {
+        return Ok(());
+    }
+    let reason = format!("must be 1 to {MAX_ID_BYTES} bytes with no control character or leading space on kafka");
+    Err(InvalidOption::new(option, reason))
 }

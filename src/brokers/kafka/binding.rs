@@ -1,0 +1,83 @@
+//! The CloudEvents binding for Kafka: messages to records and back.
+
+use smallvec::SmallVec;
+
+use super::native::{Headers, Record};
+use crate::brokers::Lane;
+use crate::event::{Message, Origin};
+
+const PREFIX: &str = "ce_";
+/// Some producers write the prefix of the HTTP binding.
+const READ_PREFIXES: &[&str] = &[PREFIX, "ce-"];
+/// For the usual attributes and the broker's extensions, so that a message is one allocation.
+const ROOM_FOR_FIELDS: usize = 320;
+
+pub fn headers(message: &Message) -> Headers {
+    let mut headers = Headers::default();
+    let mut name = SmallVec::<[u8; 64]>::from_slice(PREFIX.as_bytes());
+    for attribute in message.attributes() {
+        name.truncate(PREFIX.len());
+        name.extend_from_slice(attribute.name.as_bytes());
+        headers.add(&name, Some(attribute.value.as_bytes()));
+    }
+    if let Some(content_type) = message.content_type() {
+        headers.add(b"content-type", Some(content_type.as_bytes()));
+    }
+    for (name, value) in message.headers() {
+        headers.add(name.as_bytes(), value);
+    }
+    headers
+}
+
+/// What all messages of one partition have in common, written out once.
+pub struct Labels {
+    topic: String,
+    partition: String,
+    source: String,
+    id_prefix: String,
+}
+
+impl Labels {
+    pub fn new(Lane { topic, partition }: &Lane) -> Self {
+        Self {
+            topic: topic.to_string(),
+            partition: partition.to_string(),
+            source: format!("/kafka/{topic}"),
+            id_prefix: format!("{topic}-{partition}-"),
+        }
+    }
+
+    /// `scratch` is only room to write in.
+    pub fn message(&self, record: &Record<'_>, scratch: &mut String) -> Message {
+        let (key, payload) = (record.key(), record.payload());
+        let size = |part: Option<&[u8]>| part.map_or(0, <[u8]>::len);
+        let mut message = Message::with_capacity(size(key) + size(payload) + self.topic.len() + ROOM_FOR_FIELDS);
+        for (name, value) in record.headers() {
+            match str::from_utf8(name) {
+                Ok(name) => message.push_native_header(READ_PREFIXES, name, value),
+                Err(_) => message.push_header(&String::from_utf8_lossy(name), value),
+            }
+        }
+        let mut digits = itoa::Buffer::new();
+        let offset = digits.format(record.offset());
+        let time_ms = record.timestamp_ms();
+        message.push_broker_extension("kafkatopic", &self.topic);
+        message.push_broker_extension("kafkapartition", &self.partition);
+        message.push_broker_extension("kafkaoffset", offset);
+        if let Some(time_ms) = time_ms {
+            message.push_broker_extension("kafkatimestamp", itoa::Buffer::new().format(time_ms));
+        }
+        if !message.has_required_attributes() {
+            scratch.clone_from(&self.id_prefix);
+            scratch.push_str(offset);
+            message.set_origin(Origin { id: scratch, source: &self.source, time_ms });
+        }
+        if let Some(key) = key {
+            message.set_key(key);
+        }
+        if let Some(payload) = payload {
+            message.set_payload(payload);
+        }
+        message
+    }
+}

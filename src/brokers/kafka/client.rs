@@ -1,0 +1,144 @@
+//! One broker thread's link to a cluster.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::config::Config;
+use super::consume::KafkaConsumer;
+use super::handle::Handle;
+use super::native::{Event, Kind};
+use super::publish::Producer;
+use super::transact::Transactions;
+use super::{lag, layout};
+use crate::brokers::{Batch, BrokerError, Client, Consumer, Interest, Lag, Outcome};
+
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(8);
+/// Time to reconnect, or to try a host's other address, after every connection has failed.
+const SECOND_CHANCE: Duration = Duration::from_millis(1500);
+
+pub struct KafkaClient {
+    config: Arc<Config>,
+    probe: Probe,
+    producer: RefCell<Rc<Producer>>,
+    transactions: Rc<Transactions>,
+}
+
+/// Tells whether the cluster answers. It is a client of its own, so that it never waits behind events.
+struct Probe {
+    handle: Handle<BaseConsumer>,
+    news: Rc<News>,
+}
+
+#[derive(Default)]
+struct News {
+    all_down: Notify,
+    cause: RefCell<Option<String>>,
+}
+
+impl KafkaClient {
+    pub async fn connect(config: Arc<Config>) -> Result<Self, BrokerError> {
+        let probe = Probe::open(&config).await?;
+        probe.ping().await?;
+        let producer = RefCell::new(Producer::open(&config, config.producer()).await?);
+        Ok(Self { probe, producer, transactions: Rc::new(Transactions::new(Arc::clone(&config))), config })
+    }
+
+    fn producer(&self) -> Rc<Producer> {
+        Rc::clone(&self.producer.borrow())
+    }
+
+    /// Only an idle producer is replaced, or later events could overtake its own.
+    async fn renew_producer(&self) -> Result<(), BrokerError> {
+        let producer = self.producer();
+        if producer.is_spent() {
+            let fresh = Producer::open(&self.config, self.config.producer()).await?;
+            if producer.is_idle() {
+                self.producer.replace(fresh);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl Client for KafkaClient {
+    async fn lost(&self) -> BrokerError {
+        loop {
+            if timeout(PING_INTERVAL, self.probe.news.all_down.notified()).await.is_ok() {
+                // For the ping, which then allows only a second chance.
+                self.probe.news.all_down.notify_one();
+            }
+            self.transactions.tidy();
+            if let Err(error) = self.probe.ping().await.and(self.renew_producer().await) {
+                // The engine publishes through this client until we return, so the purge must come later.
+                let producer = self.producer();
+                tokio::task::spawn_local(async move { producer.give_up().await });
+                return error;
+            }
+        }
+    }
+
+    fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        Box::pin(self.producer.borrow().publish(batch))
+    }
+
+    async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
+        Ok(Box::new(KafkaConsumer::open(&self.config, interest, Rc::clone(&self.transactions)).await?))
+    }
+
+    async fn transact(&self, batches: Vec<Batch>) -> Result<Vec<Outcome>, BrokerError> {
+        self.transactions.run(batches, None).await
+    }
+
+    async fn topics(&self) -> Result<Vec<String>, BrokerError> {
+        // Not through the probe, which would ask after all of them with every ping from then on.
+        let observer = Handle::<BaseConsumer>::open(&self.config, self.config.observer(), |_| ()).await?;
+        let layout = observer.call(|observer| layout::of_cluster(observer)).await?;
+        Ok(layout.into_keys().map(|topic| topic.to_string()).collect())
+    }
+
+    async fn lag(&self, group: &str, topic: Option<&str>) -> Result<Vec<Lag>, BrokerError> {
+        lag::measure(&self.config, group, topic).await
+    }
+}
+
+impl Probe {
+    async fn open(config: &Arc<Config>) -> Result<Self, BrokerError> {
+        let news = Rc::new(News::default());
+        let listening = Rc::clone(&news);
+        let handle = Handle::open(config, config.observer(), move |event| match event.map(Event::kind) {
+            Some(Kind::Fault(fault)) if fault.code == Code::AllBrokersDown => listening.all_down.notify_one(),
+            Some(Kind::Fault(fault)) => drop(listening.cause.replace(Some(fault.text.into_owned()))),
+            _ => {}
+        });
+        Ok(Self { handle: handle.await?, news })
+    }
+
+    async fn ping(&self) -> Result<(), BrokerError> {
+        let hopeless = async {
+            self.news.all_down.notified().await;
+            sleep(SECOND_CHANCE).await;
+        };
+        let answer = async {
+            // A ping that was on a connection as it closed fails at once, and says nothing of the other brokers.
+            self.handle.call(|probe| probe.ping(PING_TIMEOUT / 2).or_else(|_| probe.ping(PING_TIMEOUT / 2))).await
+        };
+        let answered = tokio::select! {
+            biased;
+            answer = answer => answer.is_ok(),
+            () = hopeless => false,
+        };
+        let cause = self.news.cause.take().unwrap_or_else(|| "no broker answered in time".to_owned());
+        if answered { Ok(()) } else { Err(BrokerError::Unavailable(format!("cannot reach Kafka: {cause}"))) }
+    }
+}

@@ -1,0 +1,142 @@
+//! Turns what librdkafka has fetched into deliveries.
+
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::group::expire;
+use super::ledger::{Ledger, State, Track};
+use super::start::expired;
+use super::subscription::{Subscription, failure_of};
+use crate::brokers::kafka::native::{Fault, Kind, Record};
+use crate::brokers::{BrokerError, Delivery, Fetched};
+use crate::event::Message;
+
+/// Even when all are passed over, other tasks get their turn after so many.
+const EVENTS_PER_TURN: usize = 2048;
+
+/// One call's harvest.
+#[derive(Default)]
+struct Harvest {
+    deliveries: Vec<Delivery>,
+    bytes: usize,
+    /// Tracks that have moved on without a delivery.
+    passed: Vec<Rc<Track>>,
+    /// Messages come in runs from one partition, so the last look-up is kept.
+    latest: Option<((usize, i32), Rc<Track>)>,
+    scratch: String,
+}
+
+impl Subscription {
+    pub fn poll_fetch(&self, context: &mut Context<'_>, max: usize) -> Poll<Result<Fetched, BrokerError>> {
+        self.check()?;
+        self.messages.waker().register(context.waker());
+        let (fetched, emptied) = self.gather(max);
+        if !fetched.deliveries.is_empty() || !fetched.passed.is_empty() || fetched.ended {
+            return Poll::Ready(Ok(fetched));
+        }
+        self.check()?;
+        if !emptied && max > 0 {
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Takes what is at hand, and says whether the queue was emptied.
+    pub fn gather(&self, max: usize) -> (Fetched, bool) {
+        let mut ledger = self.ledger.borrow_mut();
+        let room = self.messages.backlog().min(max).min(Fetched::MAX_BYTES / size_of::<Message>());
+        let mut harvest = Harvest { deliveries: Vec::with_capacity(room), ..Harvest::default() };
+        let mut emptied = false;
+        for _ in 0..EVENTS_PER_TURN {
+            if harvest.deliveries.len() >= max || harvest.bytes >= Fetched::MAX_BYTES {
+                break;
+            }
+            if let Some(delivery) = ledger.take_returned() {
+                harvest.push(delivery);
+                continue;
+            }
+            let Some(event) = self.messages.pop() else {
+                emptied = true;
+                break;
+            };
+            if let Some(record) = event.next_record() {
+                self.take_record(&record, &mut ledger, &mut harvest);
+            } else if let Kind::Fault(fault) = event.kind() {
+                self.take_fault(&fault, &ledger, &mut harvest);
+            }
+        }
+
+        let Harvest { deliveries, mut passed, .. } = harvest;
+        if self.group.is_some() && !passed.is_empty() {
+            passed.clear();
+            self.note_progress();
+        }
+        let complete = self.is_complete(&ledger);
+        let said_ended = self.said_ended.replace(complete);
+        let ended = complete && (!said_ended || !deliveries.is_empty());
+        let passed = passed.iter().map(|track| track.mark()).collect();
+        (Fetched { deliveries, passed, ended, mid_batch: false }, emptied)
+    }
+
+    fn take_record(&self, record: &Record<'_>, ledger: &mut Ledger, harvest: &mut Harvest) {
+        let Some(track) = harvest.track_of(record, ledger).filter(|track| track.is_read()) else { return };
+        track.state.set(State::Reading);
+        let offset = record.offset();
+        if self.last_offset.is_some_and(|last| offset > last) {
+            return self.pass(track, offset, harvest);
+        }
+        let mut point = track.point.get();
+        let wanted = point.read(offset, || record.timestamp_ms());
+        track.point.set(point);
+        if wanted {
+            let message = track.labels.message(record, &mut harvest.scratch);
+            let mark = self.group.is_none().then(|| track.mark());
+            harvest.push(Delivery { message, mark, tag: ledger.issue(track, offset) });
+        }
+    }
+
+    fn take_fault(&self, fault: &Fault<'_>, ledger: &Ledger, harvest: &mut Harvest) {
+        let at = fault.at.as_ref().and_then(|(lane, offset)| Some((ledger.track(lane)?, *offset)));
+        match (fault.code, at.filter(|(track, _)| track.is_read())) {
+            (Code::PartitionEOF, Some((track, end))) => self.pass(Rc::clone(track), end, harvest),
+            (Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange, Some((track, _))) => {
+                self.fail(if self.group.is_some() {
+                    expire(track)
+                } else {
+                    expired(&track.lane, track.point.get().next)
+                });
+            }
+            _ => failure_of(fault, self.group.is_some()).into_iter().for_each(|error| self.fail(error)),
+        }
+    }
+
+    /// Nothing before `offset` is left to deliver.
+    fn pass(&self, track: Rc<Track>, offset: i64, harvest: &mut Harvest) {
+        if track.pass_to(self.last_offset.map_or(offset, |last| offset.min(last + 1))) {
+            harvest.passed.push(track);
+        }
+    }
+
+    fn is_complete(&self, ledger: &Ledger) -> bool {
+        self.last_offset.is_some_and(|last| {
+            let mut tracks = ledger.tracks().peekable();
+            tracks.peek().is_some() && tracks.all(|track| track.point.get().next > last) && !ledger.has_returned()
+        })
+    }
+}
+
+impl Harvest {
+    fn push(&mut self, delivery: Delivery) {
+        self.bytes += delivery.message.size();
+        self.deliveries.push(delivery);
+    }
+
+    fn track_of(&mut self, record: &Record<'_>, ledger: &Ledger) -> Option<Rc<Track>> {
+        if self.latest.as_ref().is_none_or(|(id, _)| *id != record.lane_id()) {
+            self.latest = ledger.track(&record.lane()).map(|track| (record.lane_id(), Rc::clone(track)));
+        }
+        self.latest.as_ref().map(|(_, track)| Rc::clone(track))
+    }
+}

@@ -1,0 +1,244 @@
+//! Which partitions are read, how far, and which deliveries are open. No I/O.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use super::start::Point;
+use crate::brokers::kafka::binding::Labels;
+use crate::brokers::kafka::layout::Offsets;
+use crate::brokers::{BrokerError, Delivery, Lane, Mark, Tag};
+
+#[derive(Default)]
+pub struct Ledger {
+    tracks: BTreeMap<Lane, Rc<Track>>,
+    /// In the order of the tags, so that acknowledging in order takes from the front.
+    open: VecDeque<Open>,
+    /// Kafka cannot deliver one message again, so those given back wait here.
+    returned: VecDeque<Delivery>,
+    issued: u64,
+}
+
+/// One partition that is read.
+pub struct Track {
+    pub lane: Lane,
+    pub labels: Labels,
+    pub point: Cell<Point>,
+    pub state: Cell<State>,
+    /// The group's position, as far as the broker has confirmed it.
+    pub stored: Cell<Option<i64>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Assigned, and nothing has come since.
+    Starting,
+    Reading,
+    /// The group wants it back. Its acknowledgements still count.
+    Leaving,
+    /// Given back for a rebalance, at the end of which it may be ours again.
+    Suspended,
+    /// Its position is no longer kept.
+    Expired,
+}
+
+struct Open {
+    tag: Tag,
+    track: Rc<Track>,
+    offset: i64,
+}
+
+impl Ledger {
+    pub fn track(&self, lane: &Lane) -> Option<&Rc<Track>> {
+        self.tracks.get(lane)
+    }
+
+    pub fn tracks(&self) -> impl Iterator<Item = &Rc<Track>> {
+        self.tracks.values()
+    }
+
+    pub fn add(&mut self, lane: Lane, point: Point, stored: Option<i64>) -> Rc<Track> {
+        let (point, state, stored) = (Cell::new(point), Cell::new(State::Starting), Cell::new(stored));
+        let track = Rc::new(Track { labels: Labels::new(&lane), lane: lane.clone(), point, state, stored });
+        self.tracks.insert(lane, Rc::clone(&track));
+        track
+    }
+
+    /// Forgets the other tracks, which makes their tags stale.
+    pub fn retain(&mut self, keep: impl Fn(&Track) -> bool) {
+        self.tracks.retain(|_, track| keep(track));
+        self.open.retain(|open| self.tracks.contains_key(&open.track.lane));
+        self.returned.retain(|delivery| self.open.binary_search_by_key(&delivery.tag, |open| open.tag).is_ok());
+    }
+
+    pub fn issue(&mut self, track: Rc<Track>, offset: i64) -> Tag {
+        self.issued += 1;
+        let tag = Tag(self.issued);
+        self.open.push_back(Open { tag, track, offset });
+        tag
+    }
+
+    pub fn ack(&mut self, tags: &[Tag]) {
+        tags.iter().for_each(|&tag| drop(self.close(tag)));
+    }
+
+    /// They stay open, under new tags.
+    pub fn give_back(&mut self, deliveries: Vec<Delivery>) {
+        for delivery in deliveries {
+            if let Some(Open { track, offset, .. }) = self.close(delivery.tag) {
+                let tag = self.issue(track, offset);
+                self.returned.push_back(Delivery { tag, ..delivery });
+            }
+        }
+    }
+
+    pub fn take_returned(&mut self) -> Option<Delivery> {
+        self.returned.pop_front()
+    }
+
+    pub fn has_returned(&self) -> bool {
+        !self.returned.is_empty()
+    }
+
+    /// Whether any delivery is with the engine or its client.
+    pub fn awaits_acks(&self) -> bool {
+        self.open.len() > self.returned.len()
+    }
+
+    /// The positions that have moved since they were stored, on the tracks that `of` picks.
+    pub fn unstored(&self, of: impl Fn(&Track) -> bool) -> Offsets {
+        let mut positions = self.positions(&BTreeSet::new());
+        positions.retain(|lane, position| {
+            self.track(lane).is_some_and(|track| of(track) && track.stored.get() != Some(*position))
+        });
+        positions
+    }
+
+    /// The positions that acknowledge exactly these deliveries. A group has one offset for a partition, so
+    /// it cannot acknowledge a delivery while an earlier one is open.
+    pub fn positions_after(&self, tags: &[Tag]) -> Result<Offsets, BrokerError> {
+        let positions = self.positions(&tags.iter().copied().collect());
+        let position_after = |&tag: &Tag| {
+            let open = self.find(tag).map(|index| &self.open[index]).filter(|open| open.track.is_owned());
+            let Open { track, offset, .. } = open.ok_or_else(|| {
+                "the group has rebalanced, and an acknowledged event is no longer this member's".to_owned()
+            })?;
+            let Lane { topic, partition } = &track.lane;
+            match positions[&track.lane] {
+                position if position > *offset => Ok((track.lane.clone(), position)),
+                position => Err(format!(
+                    "offset {offset} of `{topic}:{partition}` is acknowledged while offset {position} is still open; \
+                     on Kafka a transaction must acknowledge a partition's events in order"
+                )),
+            }
+        };
+        let refuse = |reason| BrokerError::Refused(format!("the transaction was rolled back: {reason}"));
+        tags.iter().map(position_after).collect::<Result<_, String>>().map_err(refuse)
+    }
+
+    pub fn note_stored(&self, offsets: &Offsets) {
+        for (lane, &offset) in offsets {
+            self.track(lane).inspect(|track| track.stored.set(Some(offset)));
+        }
+    }
+
+    /// Each track's oldest open delivery, or else the point that reading has reached.
+    fn positions(&self, without: &BTreeSet<Tag>) -> Offsets {
+        let mut positions: Offsets = self.tracks().map(|track| (track.lane.clone(), track.point.get().next)).collect();
+        for open in self.open.iter().filter(|open| !without.contains(&open.tag)) {
+            if let Some(position) = positions.get_mut(&open.track.lane) {
+                *position = open.offset.min(*position);
+            }
+        }
+        positions
+    }
+
+    fn close(&mut self, tag: Tag) -> Option<Open> {
+        self.open.remove(self.find(tag)?)
+    }
+
+    fn find(&self, tag: Tag) -> Option<usize> {
+        if self.open.front()?.tag == tag { Some(0) } else { self.open.binary_search_by_key(&tag, |open| open.tag).ok() }
+    }
+}
+
+impl Track {
+    pub fn is_read(&self) -> bool {
+        matches!(self.state.get(), State::Starting | State::Reading)
+    }
+
+    /// Whether we may move the group's position on it.
+    pub fn is_owned(&self) -> bool {
+        self.is_read() || self.state.get() == State::Leaving
+    }
+
+    /// Moves on over offsets that hold no message, and says whether there were any.
+    pub fn pass_to(&self, next: i64) -> bool {
+        let point = self.point.get();
+        self.point.set(Point { next: next.max(point.next), ..point });
+        next > point.next
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { lane: self.lane.clone(), cursor: self.point.get().cursor() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::event::Message;
+
+    fn lane() -> Lane {
+        Lane { topic: "orders".into(), partition: 0 }
+    }
+
+    fn delivered(offsets: &[i64]) -> (Ledger, Vec<Tag>) {
+        let mut ledger = Ledger::default();
+        let track = ledger.add(lane(), Point::at(offsets[offsets.len() - 1] + 1), None);
+        let tags = offsets.iter().map(|&offset| ledger.issue(Rc::clone(&track), offset)).collect();
+        (ledger, tags)
+    }
+
+    fn position(ledger: &Ledger) -> i64 {
+        ledger.unstored(Track::is_owned)[&lane()]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..Default::default() })]
+
+        #[test]
+        fn the_position_is_the_oldest_open_delivery(order in Just((0..12).collect::<Vec<usize>>()).prop_shuffle()) {
+            let offsets: Vec<i64> = (0..12).map(|index| index * 2).collect();
+            let (mut ledger, tags) = delivered(&offsets);
+            for (done, &index) in order.iter().enumerate() {
+                ledger.ack(&[tags[index], tags[index]]);
+                let oldest = order[done + 1..].iter().map(|&index| offsets[index]).min();
+                prop_assert_eq!(position(&ledger), oldest.unwrap_or(23));
+            }
+        }
+    }
+
+    #[test]
+    fn a_returned_delivery_holds_the_position_until_its_new_tag_is_acknowledged() {
+        let (mut ledger, tags) = delivered(&[0, 1]);
+        ledger.give_back(vec![Delivery { message: Message::default(), tag: tags[0], mark: None }]);
+        ledger.ack(&tags);
+        assert_eq!(position(&ledger), 0);
+        let again = ledger.take_returned().unwrap();
+        ledger.ack(&[again.tag]);
+        assert_eq!(position(&ledger), 2);
+    }
+
+    #[test]
+    fn a_transaction_may_not_pass_an_open_delivery_or_hold_a_stale_one() {
+        let (mut ledger, tags) = delivered(&[0, 1, 2]);
+        assert_eq!(ledger.positions_after(&tags[..2]), Ok([(lane(), 2)].into()));
+        assert!(ledger.positions_after(&[tags[0], tags[2]]).is_err());
+        ledger.retain(|_| false);
+        ledger.add(lane(), Point::at(0), Some(0));
+        assert!(ledger.positions_after(&tags[..1]).is_err());
+    }
+}

@@ -1,0 +1,110 @@
+//! Subscriptions, with a group and without.
+//!
+//! Messages have a queue of their own, which only `fetch` empties: when a client stalls, it fills and
+//! librdkafka stops fetching. All else is served by a task that goes on regardless, so the member
+//! keeps its place in the group.
+
+mod fetch;
+mod group;
+mod ledger;
+mod select;
+mod start;
+mod subscription;
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::timeout;
+
+use self::subscription::Subscription;
+use super::check_selection;
+use super::config::Config;
+use super::handle::PATIENCE;
+use super::transact::Transactions;
+use crate::brokers::{
+    Batch, BrokerError, Consumer, Delivery, Fetched, Interest, Outcome, Position, Selection, Start, Tag,
+};
+
+pub struct KafkaConsumer {
+    subscription: Rc<Subscription>,
+    transactions: Rc<Transactions>,
+    start: Position,
+    /// Dropping it has the keeper close the subscription.
+    in_use: oneshot::Sender<()>,
+    keeper: JoinHandle<Result<(), BrokerError>>,
+}
+
+impl KafkaConsumer {
+    pub async fn open(
+        config: &Arc<Config>,
+        interest: Interest,
+        transactions: Rc<Transactions>,
+    ) -> Result<Self, BrokerError> {
+        let (subscription, notices) = Subscription::open(config, &interest).await?;
+        let (in_use, released) = oneshot::channel();
+        let keeper = spawn_local(Rc::clone(&subscription).keep(notices, released));
+        let selected = subscription.select(interest.selection, interest.start).await;
+        let consumer = Self { subscription, transactions, start: Position::new(), in_use, keeper };
+        match selected {
+            Ok(start) => Ok(Self { start, ..consumer }),
+            // Closing moves the group on to what is kept, and the caller's next try relies on that.
+            Err(error @ BrokerError::PositionExpired(_)) => Box::new(consumer).close().await.and(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Consumer for KafkaConsumer {
+    fn start(&self) -> Option<Position> {
+        self.subscription.group.is_none().then(|| self.start.clone())
+    }
+
+    async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        poll_fn(|context| self.subscription.poll_fetch(context, max)).await
+    }
+
+    async fn ack(&mut self, tags: &[Tag]) -> Result<(), BrokerError> {
+        self.subscription.ledger.borrow_mut().ack(tags);
+        self.subscription.note_progress();
+        Ok(())
+    }
+
+    async fn nack(&mut self, deliveries: Vec<Delivery>) -> Result<(), BrokerError> {
+        self.subscription.ledger.borrow_mut().give_back(deliveries);
+        Ok(())
+    }
+
+    async fn transact(&mut self, batches: Vec<Batch>, tags: &[Tag]) -> Result<Vec<Outcome>, BrokerError> {
+        if self.subscription.group.is_some() && !tags.is_empty() {
+            return self.subscription.transact(&self.transactions, batches, tags).await;
+        }
+        let outcomes = self.transactions.run(batches, None).await?;
+        self.ack(tags).await?;
+        Ok(outcomes)
+    }
+
+    async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
+        check_selection(&selection, self.subscription.group.is_some())?;
+        self.subscription.select(selection, Start::Latest).await
+    }
+
+    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
+        let Self { subscription, in_use, keeper, .. } = *self;
+        let (in_group, gone) = (subscription.group.is_some(), subscription.handle.client().gone());
+        drop((subscription, in_use));
+        if !in_group {
+            return Ok(());
+        }
+        let Ok(Ok(stored)) = timeout(2 * PATIENCE, keeper).await else {
+            return Err(BrokerError::Unknown("Kafka did not confirm the group's last acknowledgements".to_owned()));
+        };
+        // A member that vanishes without a word, as at the end of the process, holds up its whole group.
+        let _ = timeout(PATIENCE / 2, gone).await;
+        stored
+    }
+}

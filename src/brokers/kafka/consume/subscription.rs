@@ -1,0 +1,153 @@
+//! The state of one subscription, and the task that looks after it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::BaseConsumer;
+use tokio::sync::{Mutex, MutexGuard, Notify, mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::group::Group;
+use super::ledger::Ledger;
+use crate::brokers::kafka::config::Config;
+use crate::brokers::kafka::errors::ends_reading;
+use crate::brokers::kafka::handle::{Handle, PATIENCE};
+use crate::brokers::kafka::native::{Event, Fault, Kind, Queue};
+use crate::brokers::{BrokerError, Interest, Lane, Selection, Start};
+
+pub struct Subscription {
+    pub handle: Handle<BaseConsumer>,
+    pub messages: Queue<BaseConsumer>,
+    pub ledger: RefCell<Ledger>,
+    pub group: Option<Group>,
+    pub selection: RefCell<Rc<Selection>>,
+    pub only_partition: Option<u32>,
+    pub last_offset: Option<i64>,
+    /// Where to start on a selected partition that comes into being later.
+    pub late_start: Start,
+    /// `fetch` has said that the range is complete, and has had nothing to give since.
+    pub said_ended: Cell<bool>,
+    /// Held through whatever changes the assignment or the group's offsets.
+    pub turn: Mutex<()>,
+    /// Wakes [`Self::until`].
+    pub changed: Notify,
+    failure: RefCell<Option<BrokerError>>,
+}
+
+/// What the client has reported, and the keeper must act on.
+pub enum Notice {
+    Assign(Vec<Lane>),
+    Revoke(Vec<Lane>),
+    Failure(BrokerError),
+}
+
+pub type Notices = mpsc::UnboundedReceiver<Notice>;
+
+impl Subscription {
+    /// It selects nothing yet.
+    pub async fn open(config: &Arc<Config>, interest: &Interest) -> Result<(Rc<Self>, Notices), BrokerError> {
+        let (notify, notices) = mpsc::unbounded_channel();
+        let in_group = interest.group.is_some();
+        let handle = Handle::open(config, config.consumer(interest), move |event| {
+            let notice = match event.map(Event::kind) {
+                Some(Kind::Assign(lanes)) => Some(Notice::Assign(lanes)),
+                Some(Kind::Revoke(lanes)) => Some(Notice::Revoke(lanes)),
+                Some(Kind::Fault(fault)) => failure_of(&fault, in_group).map(Notice::Failure),
+                _ => None,
+            };
+            notice.into_iter().for_each(|notice| drop(notify.send(notice)));
+        })
+        .await?;
+        let subscription = Self {
+            messages: Queue::new(handle.client()),
+            handle,
+            ledger: RefCell::default(),
+            group: in_group.then(Group::default),
+            selection: RefCell::default(),
+            only_partition: interest.partition,
+            last_offset: interest.offset_to.map(|offset| offset.min(i64::MAX as u64 - 1) as i64),
+            late_start: match interest.start {
+                Start::Offset(_) | Start::Timestamp(_) | Start::After(_) => interest.start.clone(),
+                _ => Start::Earliest,
+            },
+            said_ended: Cell::new(false),
+            turn: Mutex::new(()),
+            changed: Notify::new(),
+            failure: RefCell::default(),
+        };
+        Ok((Rc::new(subscription), notices))
+    }
+
+    /// Serves the subscription until it is released, and then closes it.
+    pub async fn keep(
+        self: Rc<Self>,
+        mut notices: Notices,
+        mut released: oneshot::Receiver<()>,
+    ) -> Result<(), BrokerError> {
+        // A rebalance is never cut short: the client could not end while one waits for its answer.
+        let serve = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = &mut released => break,
+                    Some(notice) = notices.recv() => self.heed(notice).await,
+                    () = self.progress() => self.store_progress().await,
+                }
+            }
+        };
+        tokio::select! {
+            () = serve => {}
+            () = self.discover() => {}
+        }
+        if self.group.is_some() { self.leave(notices).await } else { Ok(()) }
+    }
+
+    pub async fn heed(&self, notice: Notice) {
+        let result = match notice {
+            Notice::Assign(lanes) => self.take_on(lanes).await,
+            Notice::Revoke(lanes) => self.give_up(lanes).await,
+            Notice::Failure(error) => Err(error),
+        };
+        if let Err(error) = result {
+            self.fail(error);
+        }
+        self.changed.notify_waiters();
+    }
+
+    /// Ends the subscription: from now on it has only this error to give.
+    pub fn fail(&self, error: BrokerError) {
+        self.failure.borrow_mut().get_or_insert(error);
+        self.changed.notify_waiters();
+        self.messages.waker().wake();
+    }
+
+    pub fn check(&self) -> Result<(), BrokerError> {
+        self.failure.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Says whether the condition came to hold in time.
+    pub async fn until(&self, patience: Duration, condition: impl Fn() -> bool) -> Result<bool, BrokerError> {
+        let holds = async {
+            while self.check().is_ok() && !condition() {
+                self.changed.notified().await;
+            }
+        };
+        let in_time = timeout(patience, holds).await.is_ok();
+        self.check().map(|()| in_time)
+    }
+
+    /// For a caller, who must not wait without end.
+    pub async fn take_turn(&self) -> Result<MutexGuard<'_, ()>, BrokerError> {
+        let late = |_| BrokerError::Unavailable("Kafka has not answered this subscription's last request".to_owned());
+        timeout(3 * PATIENCE, self.turn.lock()).await.map_err(late)
+    }
+}
+
+/// librdkafka mends all other faults by itself, with no gap.
+pub fn failure_of(fault: &Fault<'_>, in_group: bool) -> Option<BrokerError> {
+    let place = fault.at.as_ref().map_or(String::new(), |(lane, _)| format!(" on topic `{}`", lane.topic));
+    (fault.fatal || ends_reading(fault.code, in_group))
+        .then(|| BrokerError::Refused(format!("Kafka ended the subscription{place}: {}", fault.text)))
+}

@@ -1,0 +1,33 @@
+//! How far a group is behind.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rdkafka::consumer::BaseConsumer;
+
+use super::config::Config;
+use super::handle::Handle;
+use super::{check_id, check_name, layout};
+use crate::brokers::{BrokerError, Lag, Lane, Selection};
+
+/// One entry for each partition of the topics on which the group has a position.
+pub async fn measure(config: &Arc<Config>, group: &str, topic: Option<&str>) -> Result<Vec<Lag>, BrokerError> {
+    check_id("group", group)?;
+    topic.map_or(Ok(()), |topic| check_name("topic", topic))?;
+    let only = topic.map(|topic| Selection { topics: vec![topic.to_owned()], ..Selection::default() });
+    let observer = Handle::<BaseConsumer>::open(config, config.group_observer(group), |_| ()).await?;
+    observer.call(move |observer| look(observer, only.as_ref())).await
+}
+
+fn look(observer: &BaseConsumer, only: Option<&Selection>) -> Result<Vec<Lag>, BrokerError> {
+    let layout = only.map_or_else(|| layout::of_cluster(observer), |only| layout::of_selection(observer, only))?;
+    let mut lanes: Vec<Lane> = layout::lanes(&layout).collect();
+    let committed = layout::committed(observer, &lanes)?;
+    let topics: BTreeSet<_> = committed.keys().map(|lane| &lane.topic).collect();
+    lanes.retain(|lane| topics.contains(&lane.topic));
+    let lags = layout::bounds(observer, &lanes, None)?.into_iter().map(|(lane, bounds)| {
+        let position = committed.get(&lane).map_or(bounds.first, |&offset| offset.clamp(bounds.first, bounds.end));
+        Lag { topic: lane.topic.to_string(), partition: Some(lane.partition), lag: (bounds.end - position) as u64 }
+    });
+    Ok(lags.collect())
+}

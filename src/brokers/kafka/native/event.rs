@@ -1,0 +1,193 @@
+//! What comes out of a queue.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char, c_void};
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+
+use rdkafka::bindings as sys;
+use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
+
+use crate::brokers::Lane;
+
+pub struct Event<'queue> {
+    raw: NonNull<sys::rd_kafka_event_t>,
+    queue: PhantomData<&'queue ()>,
+}
+
+pub enum Kind<'event> {
+    /// A message that was fetched, or the reports on some that were sent: see [`Event::next_record`].
+    Records,
+    Fault(Fault<'event>),
+    /// The group waits until the client has been assigned these.
+    Assign(Vec<Lane>),
+    /// The group waits until the client has given these up.
+    Revoke(Vec<Lane>),
+    Log {
+        level: i32,
+        facility: Cow<'event, str>,
+        text: Cow<'event, str>,
+    },
+    TokenWanted,
+    Other,
+}
+
+pub struct Fault<'event> {
+    pub code: Code,
+    pub text: Cow<'event, str>,
+    /// The client can do nothing more.
+    pub fatal: bool,
+    /// The partition and the offset that it is about.
+    pub at: Option<(Lane, i64)>,
+}
+
+/// A message that was fetched, or one that was sent with what became of it.
+pub struct Record<'event>(&'event sys::rd_kafka_message_t);
+
+impl Event<'_> {
+    /// # Safety
+    /// `raw` is an event that nothing else destroys, of a client that outlives the answer.
+    pub(super) unsafe fn own(raw: NonNull<sys::rd_kafka_event_t>) -> Self {
+        Self { raw, queue: PhantomData }
+    }
+
+    pub fn kind(&self) -> Kind<'_> {
+        let raw = self.raw.as_ptr();
+        // SAFETY: the event is alive, each accessor is one for its type, and what they lend lasts as
+        // long as the event. Only the partition of an error is a copy, which is destroyed here.
+        unsafe {
+            match sys::rd_kafka_event_type(raw) {
+                sys::RD_KAFKA_EVENT_FETCH | sys::RD_KAFKA_EVENT_DR => Kind::Records,
+                sys::RD_KAFKA_EVENT_ERROR => Kind::Fault(Fault {
+                    code: sys::rd_kafka_event_error(raw).into(),
+                    text: text(sys::rd_kafka_event_error_string(raw)),
+                    fatal: sys::rd_kafka_event_error_is_fatal(raw) != 0,
+                    at: NonNull::new(sys::rd_kafka_event_topic_partition(raw)).map(|partition| {
+                        let at = (lane(partition.as_ref()), partition.as_ref().offset);
+                        sys::rd_kafka_topic_partition_destroy(partition.as_ptr());
+                        at
+                    }),
+                }),
+                sys::RD_KAFKA_EVENT_REBALANCE => {
+                    let lanes = sys::rd_kafka_event_topic_partition_list(raw).as_ref().map_or(Vec::new(), |list| {
+                        (0..list.cnt as usize).map(|index| lane(&*list.elems.add(index))).collect()
+                    });
+                    let assigns = Code::from(sys::rd_kafka_event_error(raw)) == Code::AssignPartitions;
+                    if assigns { Kind::Assign(lanes) } else { Kind::Revoke(lanes) }
+                }
+                sys::RD_KAFKA_EVENT_LOG => {
+                    let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
+                    sys::rd_kafka_event_log(raw, &mut facility, &mut line, &mut level);
+                    Kind::Log { level, facility: text(facility), text: text(line) }
+                }
+                sys::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => Kind::TokenWanted,
+                _ => Kind::Other,
+            }
+        }
+    }
+
+    /// Gives each record of the event once. Events of other kinds have none.
+    pub fn next_record(&self) -> Option<Record<'_>> {
+        // SAFETY: the event is alive, and keeps its messages until it is destroyed.
+        unsafe { sys::rd_kafka_event_message_next(self.raw.as_ptr()).as_ref() }.map(Record)
+    }
+}
+
+impl Drop for Event<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours, and all that it lent has been given back.
+        unsafe { sys::rd_kafka_event_destroy(self.raw.as_ptr()) }
+    }
+}
+
+impl<'event> Record<'event> {
+    /// The same for all records of one partition while it is assigned, and cheaper than [`Self::lane`].
+    pub fn lane_id(&self) -> (usize, i32) {
+        (self.0.rkt.addr(), self.0.partition)
+    }
+
+    pub fn lane(&self) -> Lane {
+        // SAFETY: a record holds a reference to its topic, which holds the name.
+        let topic = unsafe { text(sys::rd_kafka_topic_name(self.0.rkt)) };
+        Lane { topic: topic.into(), partition: self.0.partition as u32 }
+    }
+
+    /// Negative for a message that never got as far as a partition.
+    pub fn partition(&self) -> i32 {
+        self.0.partition
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.0.offset
+    }
+
+    pub fn timestamp_ms(&self) -> Option<i64> {
+        // SAFETY: the message is alive, and the kind of timestamp need not be asked for.
+        Some(unsafe { sys::rd_kafka_message_timestamp(self.0, ptr::null_mut()) }).filter(|&time| time >= 0)
+    }
+
+    pub fn key(&self) -> Option<&'event [u8]> {
+        // SAFETY: the message keeps that many bytes there.
+        unsafe { bytes(self.0.key, self.0.key_len) }
+    }
+
+    pub fn payload(&self) -> Option<&'event [u8]> {
+        // SAFETY: the message keeps that many bytes there.
+        unsafe { bytes(self.0.payload, self.0.len) }
+    }
+
+    /// Names and values, in order. Headers that cannot be parsed count as none.
+    pub fn headers(&self) -> impl Iterator<Item = (&'event [u8], Option<&'event [u8]>)> {
+        let mut headers = ptr::null_mut();
+        // SAFETY: the message is alive and owns the list, which is set only when there is one.
+        let count = unsafe {
+            sys::rd_kafka_message_headers(self.0, &mut headers);
+            if headers.is_null() { 0 } else { sys::rd_kafka_header_cnt(headers) }
+        };
+        (0..count).map(move |index| {
+            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+            // SAFETY: the index is in range, so the name ends in NUL and the value is null or has that size.
+            unsafe {
+                sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size);
+                (CStr::from_ptr(name).to_bytes(), bytes(value, size))
+            }
+        })
+    }
+
+    /// The number that a message was sent with.
+    pub fn receipt(&self) -> usize {
+        self.0._private.addr()
+    }
+
+    pub fn error(&self) -> Option<Code> {
+        self.0.err.is_error().then(|| self.0.err.into())
+    }
+
+    /// librdkafka's belief about a message that was sent.
+    pub fn may_be_stored(&self) -> bool {
+        // SAFETY: the message is alive.
+        let status = unsafe { sys::rd_kafka_message_status(self.0) };
+        status != sys::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED
+    }
+}
+
+/// # Safety
+/// `start` is null, or a C string that lasts for `'a`.
+unsafe fn text<'a>(start: *const c_char) -> Cow<'a, str> {
+    // SAFETY: as the caller promises.
+    if start.is_null() { Cow::Borrowed("") } else { unsafe { CStr::from_ptr(start) }.to_string_lossy() }
+}
+
+/// # Safety
+/// `start` is null, or points at `len` bytes that last for `'a`.
+unsafe fn bytes<'a>(start: *const c_void, len: usize) -> Option<&'a [u8]> {
+    // SAFETY: as the caller promises.
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), len) })
+}
+
+/// # Safety
+/// `partition` comes from librdkafka.
+unsafe fn lane(partition: &sys::rd_kafka_topic_partition_t) -> Lane {
+    // SAFETY: it owns its topic's name.
+    Lane { topic: unsafe { text(partition.topic) }.into(), partition: partition.partition as u32 }
+}

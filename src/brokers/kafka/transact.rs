@@ -1,0 +1,128 @@
+//! Transactions, each on a producer that serves nobody else meanwhile.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, Producer as _};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
+
+use super::config::Config;
+use super::errors::failed;
+use super::handle::PATIENCE;
+use super::publish::Producer;
+use crate::brokers::{Batch, BrokerError, Outcome};
+
+/// Each producer costs threads and connections. More transactions than this wait their turn.
+const MAX_PRODUCERS: usize = 16;
+/// The broker forgets a transactional id that rests for long.
+const MAX_REST: Duration = Duration::from_secs(300);
+
+/// Producers are used again: a new one takes several round trips, and leaves an id on the broker for days.
+pub struct Transactions {
+    config: Arc<Config>,
+    resting: RefCell<Vec<(Rc<Producer>, Instant)>>,
+    turns: Semaphore,
+}
+
+/// A group's new position, to take effect with a transaction.
+pub struct Offsets {
+    pub list: TopicPartitionList,
+    /// By this the broker refuses a member that a rebalance has left behind.
+    pub member: ConsumerGroupMetadata,
+}
+
+impl Transactions {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, resting: RefCell::default(), turns: Semaphore::new(MAX_PRODUCERS) }
+    }
+
+    pub async fn run(&self, batches: Vec<Batch>, offsets: Option<Offsets>) -> Result<Vec<Outcome>, BrokerError> {
+        if offsets.is_none() && batches.iter().all(|batch| batch.messages.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let busy = |_| BrokerError::Unavailable("too many Kafka transactions are under way".to_owned());
+        let _turn = timeout(3 * PATIENCE, self.turns.acquire()).await.map_err(busy)?;
+        let producer = self.take_producer().await?;
+        let result = match prepare(&producer, batches, offsets).await {
+            Ok(outcomes) => commit(&producer).await.map(|()| outcomes),
+            Err(error) => Err(error),
+        };
+        let reusable = match &result {
+            Ok(_) => true,
+            Err(BrokerError::Unknown(_)) => false,
+            // If this fails too, the broker aborts it at its timeout.
+            Err(_) => producer.handle.call(|producer| producer.abort_transaction(PATIENCE)).await.is_ok(),
+        };
+        if reusable && !producer.is_spent() {
+            self.resting.borrow_mut().push((producer, Instant::now()));
+        }
+        result
+    }
+
+    /// Ends the producers that nobody has needed for a while.
+    pub fn tidy(&self) {
+        self.resting.borrow_mut().retain(|(producer, since)| since.elapsed() < MAX_REST && !producer.is_spent());
+    }
+
+    async fn take_producer(&self) -> Result<Rc<Producer>, BrokerError> {
+        self.tidy();
+        if let Some((producer, _)) = self.resting.borrow_mut().pop() {
+            return Ok(producer);
+        }
+        let producer = Producer::open(&self.config, self.config.transactional_producer()).await?;
+        step(&producer, "set up transactions", |producer| producer.init_transactions(2 * PATIENCE)).await?;
+        Ok(producer)
+    }
+}
+
+/// Whatever fails here, nothing will be committed.
+async fn prepare(
+    producer: &Rc<Producer>,
+    batches: Vec<Batch>,
+    offsets: Option<Offsets>,
+) -> Result<Vec<Outcome>, BrokerError> {
+    step(producer, "begin the transaction", BaseProducer::begin_transaction).await?;
+    // All reports are awaited here: a commit with one outstanding takes 100 ms, and would take it from us.
+    let outcomes = join_all(batches.into_iter().map(|batch| producer.publish(batch))).await;
+    let outcomes: Vec<Outcome> = outcomes.into_iter().flatten().collect();
+    // One refusal makes librdkafka drop the other messages, which then end as unknown.
+    let refused = outcomes.iter().find(|outcome| matches!(outcome, Outcome::Refused(_)));
+    let failure = refused.or_else(|| outcomes.iter().find(|outcome| matches!(outcome, Outcome::Unknown(_))));
+    if let Some(Outcome::Refused(reason) | Outcome::Unknown(reason)) = failure {
+        return Err(BrokerError::Refused(format!("the transaction was rolled back: {reason}")));
+    }
+    if let Some(Offsets { list, member }) = offsets {
+        let add = move |producer: &BaseProducer| producer.send_offsets_to_transaction(&list, &member, PATIENCE);
+        step(producer, "add the acknowledgements to the transaction", add).await?;
+    }
+    Ok(outcomes)
+}
+
+async fn commit(producer: &Producer) -> Result<(), BrokerError> {
+    let Err(error) = producer.handle.call(|producer| producer.commit_transaction(2 * PATIENCE)).await else {
+        return Ok(());
+    };
+    let cause = failed("commit the transaction", &error).to_string();
+    match error {
+        // Nobody shares the id, so only the broker fences it, when it aborts a transaction that took too long.
+        KafkaError::Transaction(error) if error.txn_requires_abort() || error.code() == Code::Fenced => {
+            Err(BrokerError::Refused(cause))
+        }
+        _ => Err(BrokerError::Unknown(cause)),
+    }
+}
+
+async fn step(
+    producer: &Producer,
+    doing: &str,
+    call: impl FnOnce(&BaseProducer) -> KafkaResult<()> + Send + 'static,
+) -> Result<(), BrokerError> {
+    producer.handle.call(|producer| call(producer)).await.map_err(|error| failed(doing, &error))
+}
