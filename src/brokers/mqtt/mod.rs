@@ -1,12 +1,104 @@
-//! Not built yet.
+//! MQTT 5 and 3.1.1.
+//!
+//! rumqttc writes the packets, but its event loop is not used: it names no packet id for a publish,
+//! stalls on a colliding id after a refusal, and drops what is in flight without a word.
 
+mod binding;
+mod client;
+mod config;
+mod consume;
+mod incoming;
+mod names;
+mod outgoing;
+mod publish;
+mod receipts;
+mod session;
+mod subscriber;
+mod window;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Broker, Context, Settings};
+use async_trait::async_trait;
 
-pub(super) const SCHEMES: &[&str] = &[];
+use self::client::MqttClient;
+use self::config::{Config, Version};
+use super::{
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    OptionSpec, Settings,
+};
 
-pub(super) fn configure(_context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    settings.fault("url", "names a broker that is not built yet");
-    None
+pub(super) const SCHEMES: &[&str] = &["mqtt", "mqtts"];
+
+const QOS: OptionKind = OptionKind::Integer { min: 0, max: 2 };
+
+const MQTT_5: Capabilities = Capabilities {
+    name: "mqtt",
+    topic_alias: None,
+    wildcards: "+#",
+    headers: true,
+    keys: false,
+    null_payload: false,
+    groups: true,
+    acks: Acks::Never,
+    replay: &[],
+    positions: false,
+    patterns: false,
+    partitions: false,
+    transactions: false,
+    lag: false,
+    publish_options: &[
+        OptionSpec { name: "qos", kind: QOS, about: "The quality of service to publish with; 1 by default." },
+        OptionSpec {
+            name: "retained",
+            kind: OptionKind::Flag,
+            about: "The broker keeps the event for those who subscribe later.",
+        },
+    ],
+    consume_options: &[OptionSpec {
+        name: "qos",
+        kind: QOS,
+        about: "The highest quality of service to receive with; 1 by default.",
+    }],
+};
+
+const MQTT_3: Capabilities = Capabilities { headers: false, groups: false, ..MQTT_5 };
+
+pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    Some(Arc::new(Mqtt(Arc::new(Config::read(&context.url, settings)?))))
+}
+
+struct Mqtt(Arc<Config>);
+
+#[async_trait(?Send)]
+impl Broker for Mqtt {
+    fn capabilities(&self) -> &'static Capabilities {
+        match self.0.version {
+            Version::V3 => &MQTT_3,
+            Version::V5 => &MQTT_5,
+        }
+    }
+
+    fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
+        if destination.correlation_id.as_ref().is_some_and(|id| id.len() > names::MAX_BYTES) {
+            return Err(InvalidOption::new("correlation_id", "is longer than the 65,535 bytes that mqtt allows"));
+        }
+        names::check_topic(destination.topic.as_deref().unwrap_or_default())
+    }
+
+    fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
+        if interest.prefetch.is_some() && self.0.version == Version::V3 {
+            return Err(InvalidOption::new("prefetch", "cannot be set on mqtt 3.1.1; it needs version 5"));
+        }
+        names::filters(&interest.selection, interest.group.as_deref()).map(drop)
+    }
+
+    /// The broker sends retained messages to each new subscription, which a shared one would miss.
+    fn is_broadcast(&self, _interest: &Interest) -> bool {
+        false
+    }
+
+    async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
+        Ok(Rc::new(MqttClient::connect(Arc::clone(&self.0)).await?))
+    }
 }

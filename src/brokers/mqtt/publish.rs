@@ -1,0 +1,97 @@
+//! Batches on their way to the one session that publishes, and their outcomes on the way back.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use rumqttc::v5::mqttbytes::QoS;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::spawn_local;
+
+use super::config::Config;
+use super::outgoing;
+use super::session::{Greeting, Session};
+use super::window::Window;
+use crate::brokers::{Batch, BrokerError, Details, Outcome};
+
+const PING_PERIOD: Duration = Duration::from_secs(2);
+
+pub struct Publisher {
+    jobs: mpsc::UnboundedSender<Rc<Job>>,
+    ending: watch::Receiver<Option<BrokerError>>,
+}
+
+/// A batch on its way. Its slots go to the caller when the last message lets go of it.
+pub struct Job {
+    pub batch: Batch,
+    pub topic: Bytes,
+    pub qos: QoS,
+    pub slots: RefCell<Vec<Slot>>,
+    reply: Option<oneshot::Sender<Vec<Slot>>>,
+}
+
+#[derive(Clone)]
+pub enum Slot {
+    Unsent,
+    Sent,
+    Stored,
+    Refused(String),
+}
+
+impl Publisher {
+    pub async fn connect(config: &Config) -> Result<Self, BrokerError> {
+        let session = Session::open(config, &Greeting::new(PING_PERIOD)).await?;
+        let (jobs, mut queue) = mpsc::unbounded_channel();
+        let (end, ending) = watch::channel(None);
+        let mut window = Window::new(session);
+        spawn_local(async move {
+            match window.run(&mut queue).await {
+                Ok(()) => window.session.leave().await,
+                Err(error) => drop(end.send_replace(Some(error))),
+            }
+        });
+        Ok(Self { jobs, ending })
+    }
+
+    pub async fn lost(&self) -> BrokerError {
+        let _ = self.ending.clone().wait_for(Option::is_some).await;
+        cause(&self.ending)
+    }
+
+    pub fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        let topic = batch.destination.topic.as_deref().unwrap_or_default();
+        let details = Details::default().text("topic", topic);
+        let (reply, slots) = oneshot::channel();
+        let _ = self.jobs.send(Rc::new(Job {
+            topic: Bytes::copy_from_slice(topic.as_bytes()),
+            qos: outgoing::qos(&batch.destination.options),
+            slots: RefCell::new(vec![Slot::Unsent; batch.messages.len()]),
+            reply: Some(reply),
+            batch,
+        }));
+        let ending = self.ending.clone();
+        let outcome = move |slot| match slot {
+            Slot::Stored => Outcome::Stored(details.clone()),
+            Slot::Refused(reason) => Outcome::Refused(reason),
+            Slot::Unsent => Outcome::Refused(cause(&ending).to_string()),
+            Slot::Sent => Outcome::Unknown(cause(&ending).to_string()),
+        };
+        slots.map(|slots| slots.into_iter().flatten().map(outcome).collect()).boxed_local()
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(self.slots.take());
+        }
+    }
+}
+
+fn cause(ending: &watch::Receiver<Option<BrokerError>>) -> BrokerError {
+    let unconfirmed = || BrokerError::Unavailable("the MQTT broker gave no confirmation".to_owned());
+    ending.borrow().clone().unwrap_or_else(unconfirmed)
+}

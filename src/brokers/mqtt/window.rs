@@ -1,0 +1,154 @@
+//! The messages that wait for the broker's answer, each tied to it by a packet id.
+
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use rumqttc::v5::mqttbytes::QoS;
+use rumqttc::v5::mqttbytes::v5::{Packet, PubRel, Publish};
+use tokio::sync::mpsc;
+
+use super::binding;
+use super::config::Version;
+use super::incoming::{Incoming, Reason};
+use super::outgoing::TooLarge;
+use super::publish::{Job, Slot};
+use super::session::{Session, silent, timer};
+use crate::brokers::{Batch, BrokerError};
+
+/// How long a broker that is otherwise alive may leave a message unanswered.
+const PATIENCE_SECONDS: u32 = 30;
+const MAX_WINDOW: usize = 1024;
+/// A 3.1.1 broker cannot say how many QoS 2 messages it holds at once. This is Mosquitto's default.
+const V3_EXACTLY_ONCE_WINDOW: usize = 20;
+
+pub struct Window {
+    pub session: Session,
+    waiting: VecDeque<Ticket>,
+    /// By packet id, with the seconds that each has waited.
+    unanswered: HashMap<u16, (Ticket, u32)>,
+    /// QoS 0 has no answer, so the answer to a later ping shows that the broker has read these.
+    unechoed: VecDeque<(u64, Vec<Ticket>)>,
+    last_id: u16,
+}
+
+/// One message of a job.
+struct Ticket {
+    job: Rc<Job>,
+    index: usize,
+}
+
+impl Window {
+    pub fn new(session: Session) -> Self {
+        Self { session, waiting: VecDeque::new(), unanswered: HashMap::new(), unechoed: VecDeque::new(), last_id: 0 }
+    }
+
+    /// Ends well once the publisher is gone and every message has its answer.
+    pub async fn run(&mut self, queue: &mut mpsc::UnboundedReceiver<Rc<Job>>) -> Result<(), BrokerError> {
+        let mut is_open = true;
+        let mut patience = timer(Duration::from_secs(1));
+        while is_open || !self.unanswered.is_empty() || !self.unechoed.is_empty() {
+            tokio::select! {
+                biased;
+                job = queue.recv(), if is_open => match job {
+                    Some(job) => {
+                        let tickets = (0..job.batch.messages.len()).map(|index| Ticket { job: Rc::clone(&job), index });
+                        self.waiting.extend(tickets);
+                    }
+                    None => is_open = false,
+                },
+                packet = self.session.next() => self.hear(packet?),
+                _ = patience.tick() => self.age()?,
+            }
+            self.fill();
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, packet: Incoming) {
+        match packet {
+            Incoming::PubAck(id, reason) => self.settle(id, reason),
+            Incoming::PubRec(id, reason) if reason.is_failure() => self.settle(id, reason),
+            Incoming::PubRec(id, _) => self.session.send(Packet::PubRel(PubRel::new(id, None))),
+            // The broker took the message with its PUBREC, so a failure now does not prove it unstored.
+            Incoming::PubComp(id, reason) if reason.is_failure() => drop(self.unanswered.remove(&id)),
+            Incoming::PubComp(id, reason) => self.settle(id, reason),
+            Incoming::PingResp => {
+                if let Some((_, tickets)) = self.unechoed.pop_front_if(|(ping, _)| *ping == self.session.pongs()) {
+                    tickets.iter().for_each(|ticket| ticket.set(Slot::Stored));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn settle(&mut self, id: u16, reason: Reason) {
+        if let Some((ticket, _)) = self.unanswered.remove(&id) {
+            let refused = || Slot::Refused(format!("the MQTT broker refused the message: {reason}"));
+            ticket.set(if reason.is_failure() { refused() } else { Slot::Stored });
+        }
+    }
+
+    fn age(&mut self) -> Result<(), BrokerError> {
+        self.unanswered.values_mut().try_for_each(|(_, seconds)| {
+            *seconds += 1;
+            if *seconds > PATIENCE_SECONDS { Err(silent()) } else { Ok(()) }
+        })
+    }
+
+    fn fill(&mut self) {
+        let (version, open) = (self.session.version, usize::from(self.session.terms.receive_maximum).min(MAX_WINDOW));
+        let size = |qos| if version == Version::V3 && qos == QoS::ExactlyOnce { V3_EXACTLY_ONCE_WINDOW } else { open };
+        let mut unechoed = Vec::new();
+        while let Some(ticket) = self.waiting.pop_front_if(|ticket| self.unanswered.len() < size(ticket.job.qos)) {
+            match self.send(&ticket) {
+                Err(reason) => ticket.set(Slot::Refused(reason)),
+                Ok(0) => unechoed.push(ticket),
+                Ok(id) => drop(self.unanswered.insert(id, (ticket, 0))),
+            }
+        }
+        if !unechoed.is_empty() {
+            self.unechoed.push_back((self.session.ping(), unechoed));
+        }
+    }
+
+    /// Gives the packet id, which is 0 at QoS 0, or refuses what would make the broker hang up.
+    fn send(&mut self, ticket: &Ticket) -> Result<u16, String> {
+        let Job { batch: Batch { destination, messages }, topic, qos, .. } = &*ticket.job;
+        let (message, terms) = (&messages[ticket.index], self.session.terms);
+        let retain = destination.options.flag("retained").unwrap_or(false);
+        if *qos as u8 > terms.max_qos {
+            return Err(format!("the MQTT broker takes no `qos` above {}", terms.max_qos));
+        }
+        if retain && !terms.retains {
+            return Err("the MQTT broker keeps no `retained` messages".to_owned());
+        }
+        let properties = match self.session.version {
+            Version::V5 => Some(binding::properties(message, destination.correlation_id.as_deref())?),
+            Version::V3 => None,
+        };
+        let pkid = if *qos == QoS::AtMostOnce { 0 } else { self.free_id() };
+        let payload = message.payload_bytes().unwrap_or_default();
+        let publish = Publish { dup: false, qos: *qos, retain, topic: topic.clone(), pkid, payload, properties };
+        self.session.try_send(Packet::Publish(publish)).map_err(|TooLarge { size, limit }| {
+            format!("the message makes a packet of {size} bytes, and the MQTT broker takes at most {limit}")
+        })?;
+        ticket.set(Slot::Sent);
+        Ok(pkid)
+    }
+
+    fn free_id(&mut self) -> u16 {
+        loop {
+            self.last_id = self.last_id % u16::MAX + 1;
+            if !self.unanswered.contains_key(&self.last_id) {
+                return self.last_id;
+            }
+        }
+    }
+}
+
+impl Ticket {
+    fn set(&self, slot: Slot) {
+        self.job.slots.borrow_mut()[self.index] = slot;
+    }
+}

@@ -1,0 +1,86 @@
+//! How an event lies in a stream entry or a pub/sub message.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use redis::Cmd;
+use smallvec::SmallVec;
+use uuid::Uuid;
+
+use super::entry::{Entry, Field};
+use crate::event::{Message, Origin};
+
+const PREFIX: &str = "ce_";
+const DATA: &str = "data";
+
+/// Appends the fields of an `XADD`. A field cannot be null, so a null header becomes an empty one.
+pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static str> {
+    let mut name = SmallVec::<[u8; 64]>::from_slice(PREFIX.as_bytes());
+    for attribute in message.attributes() {
+        name.truncate(PREFIX.len());
+        name.extend_from_slice(attribute.name.as_bytes());
+        command.arg(&name[..]).arg(attribute.value);
+    }
+    if let Some(content_type) = message.content_type() {
+        command.arg("content-type").arg(content_type);
+    }
+    if let Some(payload) = message.payload() {
+        command.arg(DATA).arg(payload);
+    }
+    for (name, value) in message.headers() {
+        if name == DATA {
+            return Err("a header cannot be named `data` on Redis streams, where that field holds the event's data");
+        }
+        command.arg(name).arg(value.unwrap_or_default());
+    }
+    Ok(())
+}
+
+pub fn from_entry(stream: &str, entry: Entry, redelivered: bool) -> Message {
+    let Entry { id, mut fields } = entry;
+    let data = fields.iter().position(|(name, _)| name == DATA.as_bytes()).map(|index| fields.remove(index).1);
+    let mut message = data.map_or_else(Message::default, |data| Message::from_payload(data.into()));
+    for (name, value) in &fields {
+        message.push_native_header(&[PREFIX], &String::from_utf8_lossy(name), Some(value));
+    }
+    let id_text = id.to_string();
+    if !message.has_required_attributes() {
+        if message.payload().is_none() {
+            message = Message::from_payload(json_object(&fields).into());
+            message.set_content_type("application/json");
+        }
+        message.set_origin(Origin {
+            id: &format!("{stream}-{id_text}"),
+            source: &format!("/redis-streams/{stream}"),
+            time_ms: id.ms.try_into().ok(),
+        });
+    }
+    message.push_broker_extension("redisstream", stream);
+    message.push_broker_extension("redisid", &id_text);
+    message.push_broker_extension("redisredelivered", if redelivered { "true" } else { "false" });
+    message
+}
+
+pub fn from_channel(channel: &[u8], payload: bytes::Bytes) -> Message {
+    let channel = String::from_utf8_lossy(channel);
+    let mut message = Message::from_payload(payload);
+    message.mark_headerless();
+    // Pub/sub gives a message neither a position nor an id.
+    message.set_origin(Origin { id: &Uuid::new_v4().to_string(), source: &format!("/redis/{channel}"), time_ms: None });
+    message.push_broker_extension("redischannel", &channel);
+    message
+}
+
+/// In the entry's order. A value that is no UTF-8 is `{"base64": …}`, as in the `headers` extension.
+fn json_object(fields: &[Field]) -> Vec<u8> {
+    let members: Vec<String> = fields
+        .iter()
+        .map(|(name, value)| {
+            let value = match str::from_utf8(value) {
+                Ok(text) => text.into(),
+                Err(_) => serde_json::json!({ "base64": STANDARD.encode(value) }),
+            };
+            format!("{}:{value}", serde_json::Value::from(String::from_utf8_lossy(name)))
+        })
+        .collect();
+    format!("{{{}}}", members.join(",")).into_bytes()
+}

@@ -1,0 +1,169 @@
+//! Streams in a group: a subscription from joining to leaving.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use super::holdings::Attempt;
+use super::member::Member;
+use super::membership;
+use super::reader::{Reader, Reading, hand_over};
+use crate::brokers::redis::entry::EntryId;
+use crate::brokers::redis::session::Answers;
+use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Start, Tag};
+
+/// How often, in one `claim_min_idle_ms`, a member says that it still holds its entries.
+const RENEWALS: u32 = 4;
+
+pub struct GroupConsumer {
+    member: Rc<Member>,
+    is_named: bool,
+    streams: Rc<BTreeSet<Arc<str>>>,
+    /// Every stream that was ever read, for the group lists the member on each.
+    joined: BTreeSet<Arc<str>>,
+    gathering: Option<Reading<()>>,
+    unconfirmed_acks: VecDeque<Answers>,
+    /// How many more deliveries can be of use.
+    remaining: usize,
+}
+
+impl GroupConsumer {
+    pub async fn join(
+        reader: Reader,
+        group: &str,
+        interest: &Interest,
+        claim_min_idle: Duration,
+    ) -> Result<Self, BrokerError> {
+        let given_name = interest.options.text("consumer");
+        let name = given_name.map_or_else(membership::nameless_member, str::to_owned);
+        let mut consumer = Self {
+            member: Rc::new(Member::new(reader, group, name, claim_min_idle)),
+            is_named: given_name.is_some(),
+            streams: Rc::default(),
+            joined: BTreeSet::new(),
+            gathering: None,
+            unconfirmed_acks: VecDeque::new(),
+            remaining: interest.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX),
+        };
+        consumer.select(&interest.selection, &interest.start).await?;
+        spawn_local(keep_renewing(Rc::downgrade(&consumer.member), claim_min_idle / RENEWALS));
+        Ok(consumer)
+    }
+
+    async fn select(&mut self, selection: &Selection, start: &Start) -> Result<(), BrokerError> {
+        let member = Rc::clone(&self.member);
+        let wanted: BTreeSet<Arc<str>> = selection.topics.iter().map(|topic| topic.as_str().into()).collect();
+        let added: Vec<Arc<str>> = wanted.difference(&self.streams).cloned().collect();
+        for stream in &added {
+            membership::create(&member.reader.shared, stream, &member.group, start).await?;
+            membership::forget_idle(&member.reader.shared, stream, &member.group, member.claim_min_idle).await?;
+        }
+        self.stop_gathering().await?;
+
+        let is_wanted = |tag| member.holdings.borrow().stream_of(tag).is_some_and(|stream| wanted.contains(stream));
+        let (kept, unwanted): (VecDeque<_>, _) = member.ready.take().into_iter().partition(|it| is_wanted(it.tag));
+        member.ready.replace(kept);
+        member.inherited.borrow_mut().retain(|(stream, _)| wanted.contains(stream));
+        if self.is_named {
+            member.inherited.borrow_mut().extend(added.iter().map(|stream| (Arc::clone(stream), EntryId::default())));
+        }
+        member.claim_soon();
+        self.joined.extend(added);
+        self.streams = Rc::new(wanted);
+        self.give_back(&unwanted.iter().map(|delivery| delivery.tag).collect::<Vec<_>>(), Attempt::Uncounted).await
+    }
+
+    /// A read in flight may yet make entries pending, so it is seen to its end and not dropped.
+    async fn stop_gathering(&mut self) -> Result<(), BrokerError> {
+        let Some(mut gathering) = self.gathering.take() else { return Ok(()) };
+        self.member.reader.interrupt();
+        gathering.finish().await
+    }
+
+    async fn give_back(&self, tags: &[Tag], attempt: Attempt) -> Result<(), BrokerError> {
+        let commands = self.member.holdings.borrow_mut().give_back(tags, attempt);
+        self.member.reader.shared.run(commands).await.map(drop)
+    }
+}
+
+#[async_trait(?Send)]
+impl Consumer for GroupConsumer {
+    async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        if self.streams.is_empty() {
+            return Err(self.member.reader.session.lost().await);
+        }
+        while self.member.ready.borrow().is_empty() {
+            // Without the shared session nothing could be acknowledged or renewed.
+            self.member.reader.shared.ended().map_or(Ok(()), Err)?;
+            let gathering = self.gathering.get_or_insert_with(|| {
+                let (member, streams) = (Rc::clone(&self.member), Rc::clone(&self.streams));
+                let count = member.reader.count(max).min(self.remaining).max(1);
+                Reading::start(async move { member.gather(&streams, count).await })
+            });
+            let gathered = gathering.finish().await;
+            self.gathering = None;
+            gathered?;
+        }
+        let fetched = hand_over(&mut self.member.ready.borrow_mut(), max);
+        self.remaining = self.remaining.saturating_sub(fetched.deliveries.len());
+        Ok(fetched)
+    }
+
+    async fn ack(&mut self, tags: &[Tag]) -> Result<(), BrokerError> {
+        while let Some(confirmed) = self.unconfirmed_acks.front_mut().and_then(FutureExt::now_or_never) {
+            self.unconfirmed_acks.pop_front();
+            confirmed?;
+        }
+        let commands = self.member.holdings.borrow_mut().acknowledge(tags);
+        self.unconfirmed_acks.push_back(self.member.reader.shared.run(commands));
+        Ok(())
+    }
+
+    async fn nack(&mut self, deliveries: Vec<Delivery>) -> Result<(), BrokerError> {
+        let tags: Vec<Tag> = deliveries.iter().map(|delivery| delivery.tag).collect();
+        self.give_back(&tags, Attempt::Counted).await?;
+        self.remaining = self.remaining.saturating_add(tags.len());
+        self.member.claim_soon();
+        self.member.reader.interrupt();
+        Ok(())
+    }
+
+    async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
+        self.select(&selection, &Start::Latest).await.map(|()| Position::new())
+    }
+
+    async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
+        // What a failed read made pending is unknown here, and is claimed once it has been idle.
+        let _ = self.stop_gathering().await;
+        let held = self.member.holdings.borrow().tags();
+        let given_back = self.give_back(&held, Attempt::Uncounted).await;
+        for acks in self.unconfirmed_acks.drain(..) {
+            acks.await?;
+        }
+        given_back?;
+        let Member { reader, group, name, .. } = &*self.member;
+        for stream in &self.joined {
+            membership::forget(&reader.shared, stream, group, name.as_bytes()).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs beside the consumer, which a slow client may leave alone for hours.
+async fn keep_renewing(member: Weak<Member>, period: Duration) {
+    loop {
+        sleep(period).await;
+        let Some(member) = member.upgrade() else { return };
+        let commands = member.holdings.borrow().renew();
+        if let Err(error) = member.reader.shared.run(commands).await {
+            tracing::warn!(group = member.group, %error, "cannot renew pending entries; they may be delivered again");
+            return;
+        }
+    }
+}

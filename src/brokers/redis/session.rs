@@ -1,0 +1,192 @@
+//! One connection to Redis, on which commands keep their order and every call ends.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{self, LocalBoxFuture};
+use redis::aio::{AsyncPushSender, MultiplexedConnection};
+use redis::{
+    AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, ProtocolVersion, RedisConnectionInfo, RedisError,
+    ServerError, ServerErrorKind, Value,
+};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::{AbortHandle, spawn_local, unconstrained};
+use tokio::time::{sleep, timeout};
+
+use super::config::Config;
+use crate::brokers::BrokerError;
+
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_PERIOD: Duration = Duration::from_secs(2);
+/// A link without any answer for so many periods is given up. They are counted rather than timed,
+/// so that a pause of the gateway itself is not held against Redis.
+const SILENT_PERIODS: u32 = 4;
+
+/// The answers to a pipeline, refusals included, or the loss of the link.
+pub type Answers = LocalBoxFuture<'static, Result<Vec<Value>, BrokerError>>;
+
+/// It closes when dropped.
+pub struct Session {
+    connection: MultiplexedConnection,
+    answered: Rc<Cell<bool>>,
+    ending: watch::Receiver<Option<BrokerError>>,
+    driver: AbortHandle,
+}
+
+impl Session {
+    pub async fn open(config: &Config) -> Result<Rc<Self>, BrokerError> {
+        Self::open_with(config, ProtocolVersion::RESP2, AsyncConnectionConfig::new()).await
+    }
+
+    /// A session that can subscribe to channels. Their messages go straight to `listener`.
+    pub async fn listening(config: &Config, listener: impl AsyncPushSender) -> Result<Rc<Self>, BrokerError> {
+        Self::open_with(config, ProtocolVersion::RESP3, AsyncConnectionConfig::new().set_push_sender(listener)).await
+    }
+
+    /// Queues the commands before it returns, so that Redis runs them in the order of the calls.
+    pub fn send(self: &Rc<Self>, commands: Pipeline) -> Answers {
+        if commands.is_empty() {
+            return future::ready(Ok(Vec::new())).boxed_local();
+        }
+        let session = Rc::clone(self);
+        let mut answers = unconstrained(async move {
+            let answers = session.connection().send_packed_commands(&commands, 0, commands.len()).await;
+            session.answered.set(true);
+            answers.map_err(|error| session.ended().unwrap_or_else(|| failure(&error)))
+        })
+        .boxed_local();
+        // The crate queues at the first poll, which neither a full queue nor tokio's budget can put off here.
+        match (&mut answers).now_or_never() {
+            Some(early) => future::ready(early).boxed_local(),
+            None => answers,
+        }
+    }
+
+    /// As [`Self::send`], but the refusal of any command is an error.
+    pub fn run(self: &Rc<Self>, commands: Pipeline) -> Answers {
+        self.send(commands).map(|answers| answers?.into_iter().map(accepted).collect()).boxed_local()
+    }
+
+    pub async fn query<T: FromRedisValue>(self: &Rc<Self>, command: &mut Cmd) -> Result<T, BrokerError> {
+        let mut commands = Pipeline::with_capacity(1);
+        commands.add_command(command.take());
+        parse(self.send(commands).await?.pop().unwrap_or_default())
+    }
+
+    /// For the commands that Redis answers more than once.
+    pub fn connection(&self) -> MultiplexedConnection {
+        self.connection.clone()
+    }
+
+    /// Why the link is gone, if it is.
+    pub fn ended(&self) -> Option<BrokerError> {
+        self.ending.borrow().clone()
+    }
+
+    pub async fn lost(&self) -> BrokerError {
+        let _ = self.ending.clone().wait_for(Option::is_some).await;
+        self.ended().unwrap_or_else(closed)
+    }
+
+    async fn open_with(
+        config: &Config,
+        protocol: ProtocolVersion,
+        options: AsyncConnectionConfig,
+    ) -> Result<Rc<Self>, BrokerError> {
+        let mut login = RedisConnectionInfo::default().set_protocol(protocol).set_db(config.database.into());
+        if let Some(username) = &config.endpoint.username {
+            login = login.set_username(username);
+        }
+        if let Some(password) = &config.endpoint.password {
+            login = login.set_password(password);
+        }
+        // The crate's own timeout of 500 ms would fail commands that Redis goes on to run, and the
+        // engine bounds what is in flight.
+        let options = options.set_response_timeout(None).set_pipeline_buffer_size(Semaphore::MAX_PERMITS);
+        let opening = async {
+            let socket = config.endpoint.dial().await?;
+            let opened = MultiplexedConnection::new_with_config(&login, socket, options).await;
+            opened.map_err(|error| BrokerError::Unavailable(format!("cannot log in to Redis: {error}")))
+        };
+        let (connection, driver) = timeout(OPEN_TIMEOUT, opening).await.map_err(|_| silent())??;
+
+        let answered = Rc::new(Cell::new(true));
+        let (end, ending) = watch::channel(None);
+        let silence = silence(connection.clone(), Rc::clone(&answered));
+        let driver = spawn_local(async move {
+            let cause = tokio::select! {
+                biased;
+                () = driver => closed(),
+                () = silence => silent(),
+            };
+            end.send_replace(Some(cause));
+        });
+        Ok(Rc::new(Self { connection, answered, ending, driver: driver.abort_handle() }))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+/// One answer as the type that its command gives.
+pub fn parse<T: FromRedisValue>(answer: Value) -> Result<T, BrokerError> {
+    T::from_redis_value(accepted(answer)?).map_err(|_| unexpected_answer())
+}
+
+pub fn refusal(error: &ServerError) -> BrokerError {
+    let text = format!("Redis answered: {} {}", error.code(), error.details().unwrap_or_default());
+    match error.kind() {
+        Some(ServerErrorKind::BusyLoading | ServerErrorKind::MasterDown) => BrokerError::Unavailable(text),
+        _ => BrokerError::Refused(text),
+    }
+}
+
+pub fn failure(error: &RedisError) -> BrokerError {
+    match error.clone().into_server_errors().as_deref() {
+        Some([(_, error), ..]) => refusal(error),
+        _ => BrokerError::Unavailable(format!("the link to Redis was lost: {error}")),
+    }
+}
+
+pub fn unexpected_answer() -> BrokerError {
+    BrokerError::Refused("Redis gave an answer of an unknown form; streams need Redis 7.0 or later".to_owned())
+}
+
+fn accepted(answer: Value) -> Result<Value, BrokerError> {
+    match answer {
+        Value::ServerError(error) => Err(refusal(&error)),
+        answer => Ok(answer),
+    }
+}
+
+/// Resolves once Redis has stopped answering. A quiet link is asked with `PING`.
+async fn silence(mut connection: MultiplexedConnection, answered: Rc<Cell<bool>>) {
+    let ping = redis::cmd("PING");
+    loop {
+        sleep(PING_PERIOD).await;
+        if answered.replace(false) {
+            continue;
+        }
+        let mut pong = Box::pin(connection.send_packed_command(&ping));
+        let mut silent_periods = 0;
+        while timeout(PING_PERIOD, &mut pong).await.is_err() {
+            silent_periods = if answered.replace(false) { 0 } else { silent_periods + 1 };
+            if silent_periods == SILENT_PERIODS {
+                return;
+            }
+        }
+    }
+}
+
+fn closed() -> BrokerError {
+    BrokerError::Unavailable("the link to Redis was closed".to_owned())
+}
+
+fn silent() -> BrokerError {
+    BrokerError::Unavailable("Redis did not answer in time".to_owned())
+}
