@@ -1,4 +1,4 @@
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::thread;
 
@@ -10,7 +10,12 @@ use crate::harness::{Running, get, on_both_drivers, post};
 fn an_endless_upload_starves_nobody() {
     on_both_drivers(|running| {
         let client = running.send(post("/sink", "Content-Length: 1000000000000000"));
-        others_are_served_during(running, client.socket(), |mut socket| io::copy(&mut io::repeat(b'x'), &mut socket));
+        others_are_served_during(running, client.socket(), 10 << 20, |mut socket| {
+            let block = vec![b'x'; 8 << 20];
+            loop {
+                socket.write_all(&block)?;
+            }
+        });
     });
 }
 
@@ -18,17 +23,22 @@ fn an_endless_upload_starves_nobody() {
 fn an_endless_download_starves_nobody() {
     on_both_drivers(|running| {
         let client = running.send(get("/stream/flood?1"));
-        others_are_served_during(running, client.socket(), |socket| {
+        others_are_served_during(running, client.socket(), 10_000, |socket| {
             io::copy(&mut socket.take(u64::MAX), &mut io::sink())
         });
     });
 }
 
-/// New connections, timers and wakes from another thread must all get through while `hog` runs.
-fn others_are_served_during(running: &Running, socket: &TcpStream, hog: fn(&TcpStream) -> io::Result<u64>) {
+/// New connections, timers and wakes from another thread must all get through once `hog` has moved `lead` bytes.
+fn others_are_served_during(
+    running: &Running,
+    socket: &TcpStream,
+    lead: usize,
+    hog: fn(&TcpStream) -> io::Result<u64>,
+) {
     let hogged = socket.try_clone().expect("a second handle");
     let hog = thread::spawn(move || hog(&hogged));
-    eventually("the hog is under way", || running.probe.moved() > 10_000);
+    eventually("the hog is under way", || running.probe.moved() > lead);
 
     assert_eq!(running.ask(get("/timer")).text(), "rang");
     let mut gated = running.send(get("/gated"));

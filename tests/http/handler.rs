@@ -143,7 +143,7 @@ impl Routes {
             total += piece.len();
             self.0.moved.fetch_add(piece.len(), Ordering::Relaxed);
             // Stands for parsing: the client gets ahead, so that a read never has to wait.
-            std::thread::sleep(Duration::from_nanos(piece.len() as u64 * 4));
+            std::thread::sleep(Duration::from_nanos(piece.len() as u64 * 10));
         }
         Ok(total.to_string().into())
     }
