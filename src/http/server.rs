@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::shard::Shard;
 use super::{Handler, Listener};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub max_head_bytes: usize,
     /// To send a whole head. On a new connection it counts from the start, and covers the TLS handshake.
