@@ -1,12 +1,93 @@
-//! Not built yet.
+//! Apache Pulsar, over its binary protocol.
+//!
+//! The `pulsar` crate supplies the protocol's types. Its consumer loses the rest of a batch when one
+//! message is acknowledged and forgets its place over a reconnect, and its producer sends again what
+//! may be stored already, so both are ours.
 
+mod binding;
+mod client;
+mod config;
+mod consume;
+mod publish;
+mod topic;
+mod wire;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Broker, Context, Settings};
+use async_trait::async_trait;
 
-pub(super) const SCHEMES: &[&str] = &[];
+use self::client::PulsarClient;
+use self::config::Config;
+use super::{
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    OptionSpec, Replay, Settings, Start,
+};
 
-pub(super) fn configure(_context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    settings.fault("url", "names a broker that is not built yet");
-    None
+pub(super) const SCHEMES: &[&str] = &["pulsar", "pulsar+ssl"];
+
+const SUBSCRIPTION_TYPE: &str = "subscription_type";
+
+const CAPABILITIES: Capabilities = Capabilities {
+    name: "pulsar",
+    topic_alias: None,
+    wildcards: "",
+    headers: true,
+    keys: true,
+    null_payload: true,
+    groups: true,
+    acks: Acks::Always,
+    replay: &[Replay::Earliest, Replay::Timestamp],
+    positions: true,
+    patterns: true,
+    partitions: true,
+    transactions: false,
+    lag: false,
+    publish_options: &[],
+    consume_options: &[OptionSpec {
+        name: SUBSCRIPTION_TYPE,
+        kind: OptionKind::OneOf(&["shared", "exclusive", "failover", "key_shared"]),
+        about: "How the members of a group divide its events; `shared` by default.",
+    }],
+};
+
+pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    Some(Arc::new(Pulsar { config: Arc::new(Config::read(context, settings)?) }))
+}
+
+struct Pulsar {
+    config: Arc<Config>,
+}
+
+#[async_trait(?Send)]
+impl Broker for Pulsar {
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
+    }
+
+    fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
+        self.config.namespace.topic(destination.topic.as_deref().unwrap_or_default()).map(drop)
+    }
+
+    fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
+        self.config.namespace.check_selection(&interest.selection)?;
+        match &interest.group {
+            None if interest.options.contains(SUBSCRIPTION_TYPE) => {
+                Err(InvalidOption::new(SUBSCRIPTION_TYPE, "needs a `group` on pulsar"))
+            }
+            None => Ok(()),
+            Some(_) if matches!(interest.start, Start::After(_)) => {
+                Err(InvalidOption::new("after", "cannot go with a `group` on pulsar, which keeps the group's position"))
+            }
+            Some(group) => topic::check_name("group", group),
+        }
+    }
+
+    fn is_broadcast(&self, interest: &Interest) -> bool {
+        interest.group.is_none()
+    }
+
+    async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
+        Ok(Rc::new(PulsarClient::connect(Arc::clone(&self.config)).await?))
+    }
 }

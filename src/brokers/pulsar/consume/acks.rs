@@ -1,0 +1,147 @@
+//! What a group's member holds of one log, and which acknowledgements the broker has yet to confirm.
+//!
+//! The broker acknowledges entries, so a batch is acknowledged whole only with its last message.
+//! It also drops acknowledgements while a topic moves, so each is kept until it is confirmed.
+
+use std::collections::{BTreeSet, HashMap, hash_map};
+
+use pulsar::proto::MessageIdData;
+use smallvec::{SmallVec, smallvec};
+
+use super::super::wire::EntryId;
+
+#[derive(Default)]
+pub struct Acks {
+    /// `None` until the entry is unpacked.
+    held: HashMap<EntryId, Option<Unacknowledged>>,
+    unsent: BTreeSet<EntryId>,
+    /// By request id.
+    unconfirmed: HashMap<u64, BTreeSet<EntryId>>,
+}
+
+/// A bit for each message of an entry, in the protocol's `ack_set` layout.
+#[derive(Clone)]
+pub struct Unacknowledged(SmallVec<[i64; 1]>);
+
+impl Acks {
+    /// False if it is held already: after a reconnect the broker sends again all that is open.
+    pub fn hold(&mut self, id: EntryId) -> bool {
+        let hash_map::Entry::Vacant(vacant) = self.held.entry(id) else { return false };
+        vacant.insert(None);
+        true
+    }
+
+    pub fn open(&mut self, id: EntryId, messages: Unacknowledged) {
+        if messages.is_empty() {
+            self.unsent.insert(id);
+        }
+        self.held.insert(id, Some(messages));
+    }
+
+    pub fn acknowledge(&mut self, id: EntryId, index: usize) {
+        if let Some(Some(Unacknowledged(words))) = self.held.get_mut(&id) {
+            words[index / 64] &= !(1 << (index % 64));
+            self.unsent.insert(id);
+        }
+    }
+
+    pub fn release(&mut self, id: EntryId) {
+        self.held.remove(&id);
+    }
+
+    pub fn release_packed(&mut self) {
+        self.held.retain(|_, messages| messages.is_some());
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.unsent.is_empty() && self.unconfirmed.is_empty()
+    }
+
+    /// The ids to send under this request id. A broker that keeps no partial acknowledgements ignores them.
+    pub fn send(&mut self, request: u64) -> Vec<MessageIdData> {
+        let ids = std::mem::take(&mut self.unsent);
+        let with_rest = |&id: &EntryId| match self.held.get(&id) {
+            Some(Some(rest)) if !rest.is_empty() => MessageIdData { ack_set: rest.0.to_vec(), ..id.into() },
+            _ => id.into(),
+        };
+        let sent = ids.iter().map(with_rest).collect();
+        self.unconfirmed.insert(request, ids);
+        sent
+    }
+
+    pub fn confirm(&mut self, request: u64) {
+        for id in self.unconfirmed.remove(&request).unwrap_or_default() {
+            if matches!(self.held.get(&id), Some(Some(rest)) if rest.is_empty()) {
+                self.held.remove(&id);
+            }
+        }
+    }
+
+    pub fn repeat_unconfirmed(&mut self) {
+        self.unsent.extend(self.unconfirmed.drain().flat_map(|(_, ids)| ids));
+    }
+}
+
+impl Unacknowledged {
+    /// Those of `count` messages that the broker's `ack_set` leaves open: all, if it is empty.
+    pub fn new(count: usize, ack_set: &[i64]) -> Self {
+        let mut words = smallvec![0; count.div_ceil(64)];
+        for index in (0..count).filter(|&index| ack_set.is_empty() || has_bit(ack_set, index)) {
+            words[index / 64] |= 1 << (index % 64);
+        }
+        Self(words)
+    }
+
+    pub fn contains(&self, index: usize) -> bool {
+        has_bit(&self.0, index)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.iter().all(|&word| word == 0)
+    }
+}
+
+fn has_bit(words: &[i64], index: usize) -> bool {
+    words.get(index / 64).is_some_and(|word| word >> (index % 64) & 1 == 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: EntryId = EntryId { ledger: 3, entry: 9 };
+
+    fn holding(count: usize) -> Acks {
+        let mut acks = Acks::default();
+        assert!(acks.hold(ID));
+        acks.open(ID, Unacknowledged::new(count, &[]));
+        acks
+    }
+
+    #[test]
+    fn a_batch_is_acknowledged_whole_only_with_its_last_message() {
+        let mut acks = holding(70);
+        (0..70).rev().filter(|&index| index != 63).for_each(|index| acks.acknowledge(ID, index));
+        assert_eq!(acks.send(1)[0].ack_set, [i64::MIN, 0]);
+        acks.confirm(1);
+        assert!(!acks.hold(ID));
+        acks.acknowledge(ID, 63);
+        assert_eq!(acks.send(2), [ID.into()]);
+    }
+
+    #[test]
+    fn an_acknowledgement_is_repeated_until_it_is_confirmed() {
+        let mut acks = holding(1);
+        acks.acknowledge(ID, 0);
+        acks.send(1);
+        acks.repeat_unconfirmed();
+        assert!(!acks.is_confirmed() && !acks.hold(ID));
+        assert_eq!(acks.send(2), [ID.into()]);
+        acks.confirm(2);
+        assert!(acks.is_confirmed() && acks.held.is_empty());
+    }
+}

@@ -1,0 +1,122 @@
+//! Takes up reading again when the broker has closed a reader's consumer, as it does whenever a
+//! topic moves, or when the reader has to go back.
+
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use pulsar::proto::ServerError;
+use tokio::task::{AbortHandle, spawn_local};
+
+use super::super::wire::{Entry, Fault, Handle, retry_while};
+use super::attach::Target;
+use super::chunks::{Chunks, Parts};
+use super::cursor;
+use super::reader::{Reader, State};
+use crate::brokers::Cursor;
+
+const MEND_FOR: Duration = Duration::from_secs(20);
+/// Publish times come from the producers' clocks, so they are not quite in order.
+const CLOCK_SLACK_MS: u64 = 1000;
+
+#[derive(Default)]
+pub enum Link {
+    Attached(Handle),
+    Mending {
+        _task: Task,
+    },
+    #[default]
+    Ended,
+}
+
+/// A task that ends with its owner.
+pub struct Task(AbortHandle);
+
+impl Task {
+    pub fn spawn(work: impl Future<Output = ()> + 'static) -> Self {
+        Self(spawn_local(work).abort_handle())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Reader {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state.borrow().link, Link::Ended)
+    }
+
+    /// Replaces the consumer with one that goes on after the last entry received or, given a time,
+    /// reads again from then.
+    pub(super) fn mend(self: &Rc<Self>, state: &mut State, back_to: Option<u64>) {
+        if self.in_group() || back_to.is_some() {
+            self.forget_packed(state);
+        }
+        state.acks.repeat_unconfirmed();
+        state.credit.note_detached();
+        (state.overflowed, state.unreported) = (false, None);
+        let work = reattach(self.target.clone(), Rc::downgrade(self), state.received, back_to);
+        state.link = Link::Mending { _task: Task::spawn(work) };
+    }
+
+    /// Lets go of what has not been unpacked, since the broker is going to send it again, perhaps
+    /// to another member.
+    pub(super) fn forget_packed(&self, state: &mut State) {
+        self.target.terms.inbox.discard_from(self);
+        state.credit.note_discarded();
+        state.acks.release_packed();
+        state.chunks = Chunks::default();
+    }
+
+    pub(super) fn give_up(&self, state: &mut State, fault: &Fault) {
+        state.link = Link::Ended;
+        let is_deleted = !self.target.may_create && fault.code() == Some(ServerError::TopicNotFound);
+        if !is_deleted {
+            self.target.terms.inbox.fail(fault.about(&self.lane.topic));
+        }
+    }
+
+    /// A position can lie between the chunks of a message that ends after it. Then the log is read
+    /// again from that message's time, and only what ends after the position is handed over.
+    pub(super) fn add_chunk(self: &Rc<Self>, state: &mut State, chunk: Entry) -> Option<(Entry, Parts)> {
+        let time = chunk.metadata.publish_time;
+        let is_wanted = !self.in_group() && cursor::after(chunk.id) > state.unpacked;
+        if is_wanted && state.chunks.lacks_start_of(&chunk) && state.searched_back_to.is_none_or(|to| time < to) {
+            (state.searched_back_to, state.received) = (Some(time), cursor::before(chunk.id));
+            self.mend(state, Some(time.saturating_sub(CLOCK_SLACK_MS)));
+            return None;
+        }
+        state.chunks.add(chunk)
+    }
+}
+
+async fn reattach(target: Target, reader: Weak<Reader>, received: Cursor, back_to: Option<u64>) {
+    let attempt = || async {
+        let from = match back_to {
+            Some(time) => target.locate(time).await?.1.min(received),
+            None => received,
+        };
+        Ok((target.attach(Some(from), &reader).await?, from))
+    };
+    let attached = retry_while(patience, attempt).await;
+    let Some(reader) = reader.upgrade() else { return };
+    let state = &mut *reader.state.borrow_mut();
+    match attached {
+        Ok((handle, from)) => {
+            (state.link, state.received) = (Link::Attached(handle), from);
+            // Before any permit, so that the broker does not send these again.
+            state.send_acks();
+        }
+        Err(fault) => reader.give_up(state, &fault),
+    }
+    target.terms.inbox.wake();
+}
+
+fn patience(fault: &Fault) -> Duration {
+    match fault.code() {
+        Some(ServerError::TopicNotFound | ServerError::AuthorizationError) => Duration::ZERO,
+        _ => MEND_FOR,
+    }
+}

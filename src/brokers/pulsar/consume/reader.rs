@@ -1,0 +1,223 @@
+//! One subscription's consumer on one log.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+use pulsar::proto::command_ack::AckType;
+use pulsar::proto::{CommandAck, CommandFlow, MessageIdData};
+use smallvec::smallvec;
+use tokio::time::timeout;
+
+use super::super::wire::{Entry, EntryId, Event, Fault, Handle, Listener, command, retry};
+use super::acks::{Acks, Unacknowledged};
+use super::attach::{Begin, Target};
+use super::chunks::{Chunks, Parts};
+use super::claim::Claim;
+use super::credit::{Credit, Window};
+use super::cursor;
+use super::mend::Link;
+use super::unpack::{Contents, Unpacker};
+use crate::brokers::{BrokerError, Cursor, Lane, Mark};
+use crate::event::Message;
+
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub struct Reader {
+    pub target: Target,
+    pub lane: Lane,
+    unpacker: Unpacker,
+    pub(super) state: RefCell<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub link: Link,
+    pub credit: Credit,
+    pub chunks: Chunks,
+    /// Only in a group.
+    pub acks: Acks,
+    /// Without a group: where a new consumer would have to go on.
+    pub received: Cursor,
+    /// Without a group: all before this has been handed over, or came before the start.
+    pub unpacked: Cursor,
+    /// Without a group: the last entry unpacked, if the broker has not been told.
+    pub unreported: Option<EntryId>,
+    /// The inbox was full, so entries are let go until it has emptied, and then read again.
+    pub overflowed: bool,
+    /// The publish time back to which the log has been searched for the starts of chunked messages.
+    pub searched_back_to: Option<u64>,
+}
+
+/// A message that is ready to be handed over: with a mark, or in a group with a claim.
+pub struct Unpacked {
+    pub message: Message,
+    pub mark: Option<Mark>,
+    pub claim: Option<Claim>,
+}
+
+pub enum OpenError {
+    Fault(Fault),
+    /// The position asked for lies beyond the end of the log.
+    PastEnd,
+}
+
+impl Reader {
+    /// Gives the reader, and the point at which it starts.
+    pub async fn open(target: Target, begin: Begin) -> Result<(Rc<Self>, Cursor), OpenError> {
+        let lane = Lane { topic: target.log.topic.name.clone(), partition: target.log.partition.unwrap_or(0) };
+        let reader = Rc::new(Self { unpacker: Unpacker::new(&target.log), target, lane, state: RefCell::default() });
+        let listener = Rc::downgrade(&reader);
+        let (handle, stands) = retry(|| reader.target.begin(begin, &listener)).await.map_err(OpenError::Fault)?;
+        let start = match begin {
+            Begin::At(asked) if !reader.in_group() => cursor::resume_point(asked, stands).ok_or(OpenError::PastEnd)?,
+            _ => stands,
+        };
+        let received = cursor::before(cursor::entry_at(start));
+        reader.state.replace(State { link: Link::Attached(handle), received, unpacked: start, ..State::default() });
+        Ok((reader, start))
+    }
+
+    pub fn in_group(&self) -> bool {
+        self.target.terms.group.is_some()
+    }
+
+    pub fn top_up(self: &Rc<Self>, window: Window) {
+        let state = &mut *self.state.borrow_mut();
+        let Link::Attached(handle) = &state.link else { return };
+        if state.overflowed {
+            if !state.credit.has_waiting() {
+                self.mend(state, None);
+            }
+        } else if let Some(message_permits) = state.credit.top_up(window) {
+            handle.connection.send(&command!(Flow, flow: CommandFlow { consumer_id: handle.id, message_permits }));
+            // So that the broker's cache and its backlog figures let go of what was read.
+            if let Some(id) = state.unreported.take() {
+                send_ack(handle, AckType::Cumulative, vec![id.into()], None);
+            }
+        }
+    }
+
+    /// Appends the messages that this entry from the inbox brings.
+    pub fn unpack(self: &Rc<Self>, entry: Entry, out: &mut VecDeque<Unpacked>) {
+        let state = &mut *self.state.borrow_mut();
+        state.credit.note_taken(entry.permits());
+        let (entry, parts) = if Chunks::takes(&entry) {
+            let Some(whole) = self.add_chunk(state, entry) else { return };
+            whole
+        } else {
+            let parts = smallvec![entry.id];
+            (entry, parts)
+        };
+        let contents = self.unpacker.unpack(&entry);
+        if self.in_group() {
+            self.claim(state, &entry, parts, contents, out);
+        } else {
+            self.mark(state, entry.id, contents, out);
+        }
+    }
+
+    pub fn send_acks(&self) {
+        self.state.borrow_mut().send_acks();
+    }
+
+    /// The broker returns all that is not acknowledged, and does not count that as a failed delivery.
+    pub async fn close(&self) -> Result<(), BrokerError> {
+        let settled = async {
+            while self.state.borrow().awaits_confirmation() {
+                self.target.terms.inbox.changed().await;
+            }
+        };
+        let _ = timeout(CONFIRM_TIMEOUT, settled).await;
+        let State { link, acks, .. } = self.state.take();
+        self.target.terms.inbox.discard_from(self);
+        if let Link::Attached(handle) = link {
+            handle.close().await;
+        }
+        let unconfirmed = "pulsar did not confirm the last acknowledgements, so their events may come again";
+        if acks.is_confirmed() { Ok(()) } else { Err(BrokerError::Unknown(unconfirmed.to_owned())) }
+    }
+
+    fn receive(self: &Rc<Self>, state: &mut State, entry: Entry) {
+        let inbox = &self.target.terms.inbox;
+        state.credit.note_arrival(entry.permits(), entry.body.len());
+        state.overflowed |= state.credit.has_waiting() && !inbox.has_room_for(&entry);
+        if state.overflowed {
+            return;
+        }
+        let is_new = if self.in_group() { state.acks.hold(entry.id) } else { cursor::after(entry.id) > state.received };
+        if is_new {
+            state.received = cursor::after(entry.id);
+            state.credit.note_queued(entry.permits());
+            inbox.push(Rc::downgrade(self), entry);
+        }
+    }
+
+    fn mark(&self, state: &mut State, id: EntryId, contents: Contents, out: &mut VecDeque<Unpacked>) {
+        let count = contents.messages.len();
+        for (index, message) in contents.messages.into_iter().enumerate() {
+            let cursor = cursor::after_message(id, index, count);
+            if cursor > state.unpacked {
+                state.unpacked = cursor;
+                state.unreported = Some(id);
+                out.push_back(Unpacked { message, mark: Some(Mark { lane: self.lane.clone(), cursor }), claim: None });
+            }
+        }
+    }
+
+    fn claim(
+        self: &Rc<Self>,
+        state: &mut State,
+        entry: &Entry,
+        parts: Parts,
+        all: Contents,
+        out: &mut VecDeque<Unpacked>,
+    ) {
+        let Contents { messages, is_batch } = all;
+        let (count, ack_set) = (messages.len(), if is_batch { entry.ack_set.as_slice() } else { &[] });
+        let open = Unacknowledged::new(count, ack_set);
+        for (index, message) in messages.into_iter().enumerate().filter(|(index, _)| open.contains(*index)) {
+            let claim =
+                Claim { reader: Rc::downgrade(self), parts: parts.clone(), batch_index: is_batch.then_some(index) };
+            out.push_back(Unpacked { message, mark: None, claim: Some(claim) });
+        }
+        parts.iter().for_each(|&id| state.acks.open(id, open.clone()));
+    }
+}
+
+impl Listener for Reader {
+    fn hear(self: Rc<Self>, event: Event) {
+        let (state, inbox) = (&mut *self.state.borrow_mut(), &self.target.terms.inbox);
+        match event {
+            Event::Entry(entry) => self.receive(state, entry),
+            Event::AckAnswered { request, fault: None } => state.acks.confirm(request),
+            Event::AckAnswered { fault: Some(fault), .. } => self.give_up(state, &fault),
+            Event::StoodDown => self.forget_packed(state),
+            Event::Closed if matches!(state.link, Link::Attached(_)) => self.mend(state, None),
+            _ => {}
+        }
+        inbox.wake();
+    }
+}
+
+impl State {
+    pub fn send_acks(&mut self) {
+        if let Link::Attached(handle) = &self.link
+            && self.acks.has_unsent()
+        {
+            let request = handle.connection.next_id();
+            send_ack(handle, AckType::Individual, self.acks.send(request), Some(request));
+        }
+    }
+
+    fn awaits_confirmation(&self) -> bool {
+        !self.acks.is_confirmed() && !matches!(self.link, Link::Ended)
+    }
+}
+
+fn send_ack(handle: &Handle, kind: AckType, message_id: Vec<MessageIdData>, request_id: Option<u64>) {
+    let ack =
+        CommandAck { consumer_id: handle.id, ack_type: kind.into(), message_id, request_id, ..Default::default() };
+    handle.connection.send(&command!(Ack, ack: ack));
+}

@@ -1,0 +1,152 @@
+//! The brokers of a cluster: which of them has a topic, and the connections to them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, Shared, select_ok};
+use pulsar::proto::command_lookup_topic_response::LookupType;
+use pulsar::proto::{
+    CommandGetTopicsOfNamespace, CommandLookupTopic, CommandLookupTopicResponse, CommandPartitionedTopicMetadata,
+};
+use tokio::task::spawn_local;
+
+use super::super::config::{Address, Config};
+use super::super::topic::{Log, Topic};
+use super::dial::Route;
+use super::{Connection, Fault, command};
+
+const MAX_REDIRECTS: usize = 20;
+
+/// Connects on demand, so that a consumer can mend its link after the client that made it is gone.
+pub struct Cluster {
+    pub config: Arc<Config>,
+    connections: RefCell<HashMap<(Route, Traffic), Opening>>,
+    /// The way to the address of the URL that answered last.
+    service: RefCell<Option<Route>>,
+}
+
+/// Producers get connections of their own: a broker slows them by not reading, which must not hold
+/// up acknowledgements and look-ups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Traffic {
+    Producing,
+    Consuming,
+}
+
+type Opening = Shared<LocalBoxFuture<'static, Result<Rc<Connection>, Fault>>>;
+
+impl Cluster {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, connections: RefCell::default(), service: RefCell::default() }
+    }
+
+    /// A connection to any address of the URL.
+    pub async fn service(&self) -> Result<Rc<Connection>, Fault> {
+        Ok(self.reach_service().await?.1)
+    }
+
+    /// A connection to the broker that serves this log now.
+    pub async fn owner(&self, log: &Log, traffic: Traffic) -> Result<Rc<Connection>, Fault> {
+        let (service, mut asked) = self.reach_service().await?;
+        let mut authoritative = None;
+        for _ in 0..MAX_REDIRECTS {
+            let lookup = |request_id| CommandLookupTopic {
+                topic: log.full_name(),
+                request_id,
+                authoritative,
+                advertised_listener_name: self.config.listener_name.clone(),
+                ..CommandLookupTopic::default()
+            };
+            let answer = asked.request(|id| command!(Lookup, lookup_topic: lookup(id))).await?;
+            let answer = answer.lookup_topic_response.ok_or_else(Fault::unexpected)?;
+            match answer.response() {
+                LookupType::Failed => return Err(Fault::server(answer.error, answer.message)),
+                LookupType::Connect => return self.connection(self.route(&answer, &service)?, traffic).await,
+                LookupType::Redirect => {
+                    asked = self.connection(self.route(&answer, &service)?, Traffic::Consuming).await?;
+                    authoritative = answer.authoritative;
+                }
+            }
+        }
+        Err(Fault::Link("the brokers keep sending the look-up on to each other".to_owned()))
+    }
+
+    /// 0 for a topic without partitions.
+    pub async fn partitions(&self, topic: &Topic) -> Result<u32, Fault> {
+        let ask = |request_id| CommandPartitionedTopicMetadata {
+            topic: topic.full_name.clone(),
+            request_id,
+            ..CommandPartitionedTopicMetadata::default()
+        };
+        let answer =
+            self.service().await?.request(|id| command!(PartitionedMetadata, partition_metadata: ask(id))).await?;
+        let answer = answer.partition_metadata_response.ok_or_else(Fault::unexpected)?;
+        match answer.error {
+            None => Ok(answer.partitions()),
+            code => Err(Fault::server(code, answer.message)),
+        }
+    }
+
+    /// All that the connection's namespace holds.
+    pub async fn logs(&self) -> Result<Vec<Log>, Fault> {
+        let namespace = &self.config.namespace;
+        let ask = |request_id| {
+            let namespace = namespace.as_str().to_owned();
+            let ask = CommandGetTopicsOfNamespace { request_id, namespace, ..CommandGetTopicsOfNamespace::default() };
+            command!(GetTopicsOfNamespace, get_topics_of_namespace: ask)
+        };
+        let answer = self.service().await?.request(ask).await?;
+        let names = answer.get_topics_of_namespace_response.ok_or_else(Fault::unexpected)?.topics;
+        Ok(names.iter().filter_map(|name| namespace.listed(name)).collect())
+    }
+
+    async fn reach_service(&self) -> Result<(Route, Rc<Connection>), Fault> {
+        let reach = |route: Route| {
+            Box::pin(async { self.connection(route.clone(), Traffic::Consuming).await.map(|open| (route, open)) })
+        };
+        let known = self.service.borrow().clone();
+        let reached = match known {
+            Some(route) => reach(route).await,
+            None => {
+                let routes = self.config.service.iter().cloned().map(|address| Route { address, behind_proxy: None });
+                select_ok(routes.map(reach)).await.map(|(first, _)| first)
+            }
+        };
+        self.service.replace(reached.as_ref().ok().map(|(route, _)| route.clone()));
+        reached
+    }
+
+    fn route(&self, answer: &CommandLookupTopicResponse, service: &Route) -> Result<Route, Fault> {
+        if self.config.single_broker {
+            return Ok(service.clone());
+        }
+        let tls = self.config.tls.is_some();
+        let url = if tls { answer.broker_service_url_tls() } else { answer.broker_service_url() };
+        let broker =
+            url.split_once("://").and_then(|(_, authority)| Address::parse(authority, tls)).ok_or_else(|| {
+                Fault::Link(format!("the topic's broker advertises no {} address", if tls { "TLS" } else { "plain" }))
+            })?;
+        Ok(if answer.proxy_through_service_url() {
+            Route { address: service.address.clone(), behind_proxy: Some(broker) }
+        } else {
+            Route { address: broker, behind_proxy: None }
+        })
+    }
+
+    /// Callers that come together share one attempt to connect.
+    fn connection(&self, route: Route, traffic: Traffic) -> Opening {
+        let mut connections = self.connections.borrow_mut();
+        connections.retain(|_, opening| opening.peek().is_none_or(|end| end.as_ref().is_ok_and(|open| open.is_open())));
+        let opening = connections.entry((route.clone(), traffic)).or_insert_with(|| {
+            let config = Arc::clone(&self.config);
+            let opening = async move { Connection::open(&config, &route, traffic).await }.boxed_local().shared();
+            // Runs to its end even if its caller leaves, so that no later caller inherits a stale attempt.
+            spawn_local(opening.clone().map(drop));
+            opening
+        });
+        opening.clone()
+    }
+}

@@ -1,0 +1,98 @@
+//! Opens a socket to a broker and introduces us.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_util::StreamExt;
+use pulsar::proto::{AuthData, BaseCommand, CommandConnect, FeatureFlags, ProtocolVersion};
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
+
+use super::super::config::{Address, Config};
+use super::frame::{Frame, write_command};
+use super::{Fault, command};
+
+pub const CLIENT_VERSION: &str = concat!("sluicegate-", env!("CARGO_PKG_VERSION"));
+const TIMEOUT: Duration = Duration::from_secs(10);
+const READ_BUFFER_BYTES: usize = 64 << 10;
+const DEFAULT_MAX_MESSAGE_BYTES: usize = 5 << 20;
+
+/// The way to one broker.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Route {
+    pub address: Address,
+    /// The broker that a proxy at `address` is to pass us on to.
+    pub behind_proxy: Option<Address>,
+}
+
+/// A socket on which the broker has accepted us.
+pub struct Session {
+    pub frames: FramedRead<ReadHalf<Box<dyn Socket>>, LengthDelimitedCodec>,
+    pub writer: WriteHalf<Box<dyn Socket>>,
+    pub max_message_bytes: usize,
+}
+
+pub trait Socket: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Socket for T {}
+
+pub async fn dial(config: &Config, route: &Route) -> Result<Session, Fault> {
+    let session = timeout(TIMEOUT, introduce(config, route)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    session.map_err(|error| Fault::Link(format!("cannot connect to pulsar at {}: {error}", route.address)))
+}
+
+pub fn credentials(config: &Config) -> io::Result<AuthData> {
+    let (method, data) = match (&config.token, &config.tls) {
+        (Some(token), _) => ("token", token.current().map_err(io::Error::other)?),
+        (None, Some(tls)) if tls.cert_file.is_some() => ("tls", String::new()),
+        (None, _) => ("none", String::new()),
+    };
+    Ok(AuthData { auth_method_name: Some(method.to_owned()), auth_data: Some(data.into_bytes()) })
+}
+
+async fn introduce(config: &Config, route: &Route) -> io::Result<Session> {
+    let AuthData { auth_method_name, auth_data } = credentials(config)?;
+    let connect = CommandConnect {
+        client_version: CLIENT_VERSION.to_owned(),
+        auth_method_name,
+        auth_data,
+        protocol_version: Some(ProtocolVersion::V19.into()),
+        proxy_to_broker_url: route.behind_proxy.as_ref().map(Address::to_string),
+        feature_flags: Some(FeatureFlags { supports_auth_refresh: Some(true), ..FeatureFlags::default() }),
+        ..CommandConnect::default()
+    };
+    let mut hello = BytesMut::new();
+    write_command(&command!(Connect, connect: connect), &mut hello);
+
+    let (reader, mut writer) = tokio::io::split(open_socket(config, &route.address).await?);
+    writer.write_all(&hello).await?;
+    writer.flush().await?;
+    let mut frames = FramedRead::with_capacity(reader, Frame::codec(), READ_BUFFER_BYTES);
+    let closed = || io::Error::other("it closed the connection; check the port, TLS and the credentials");
+    let Frame::Command(answer) = Frame::parse(&frames.next().await.ok_or_else(closed)??)? else {
+        return Err(io::Error::other(Fault::unexpected()));
+    };
+    match *answer {
+        BaseCommand { connected: Some(connected), .. } => {
+            let limit = connected.max_message_size.and_then(|size| size.try_into().ok());
+            Ok(Session { frames, writer, max_message_bytes: limit.unwrap_or(DEFAULT_MAX_MESSAGE_BYTES) })
+        }
+        BaseCommand { error: Some(error), .. } => {
+            Err(io::Error::other(Fault::server(Some(error.error), Some(error.message))))
+        }
+        _ => Err(io::Error::other(Fault::unexpected())),
+    }
+}
+
+async fn open_socket(config: &Config, Address { host, port }: &Address) -> io::Result<Box<dyn Socket>> {
+    let tcp = TcpStream::connect((host.as_str(), *port)).await?;
+    tcp.set_nodelay(true)?;
+    let Some(tls) = &config.tls else { return Ok(Box::new(tcp)) };
+    let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
+    Ok(Box::new(TlsConnector::from(tls.client_config().map_err(io::Error::other)?).connect(name, tcp).await?))
+}

@@ -1,0 +1,88 @@
+//! Why a request failed, and for how long it is worth repeating.
+
+use std::time::Duration;
+
+use pulsar::proto::ServerError;
+use tokio::time::{Instant, sleep};
+
+use crate::brokers::BrokerError;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LAST_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Link(String),
+    #[error("pulsar answered {}: {text}", code.as_str_name())]
+    Server { code: ServerError, text: String },
+}
+
+impl Fault {
+    pub fn server(code: Option<i32>, text: Option<String>) -> Self {
+        let code = code.and_then(|code| code.try_into().ok()).unwrap_or(ServerError::UnknownError);
+        Self::Server { code, text: text.unwrap_or_default() }
+    }
+
+    pub fn unexpected() -> Self {
+        Self::Link("the broker's answer does not fit the request".to_owned())
+    }
+
+    pub fn code(&self) -> Option<ServerError> {
+        match self {
+            Self::Link(_) => None,
+            Self::Server { code, .. } => Some(*code),
+        }
+    }
+
+    /// Whether the broker was out of reach or not ready, as opposed to saying no.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code(), None | Some(ServerError::ServiceNotReady | ServerError::TooManyRequests))
+    }
+
+    pub fn about(&self, topic: &str) -> BrokerError {
+        self.as_error(format!("topic `{topic}`: {self}"))
+    }
+
+    fn as_error(&self, text: String) -> BrokerError {
+        if self.is_passing() { BrokerError::Unavailable(text) } else { BrokerError::Refused(text) }
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs(match self.code() {
+            // A topic is moving between brokers.
+            Some(ServerError::ServiceNotReady | ServerError::TooManyRequests) => 15,
+            // The caller's last stream may still be closing.
+            Some(ServerError::ConsumerBusy) => 2,
+            None => 1,
+            Some(_) => 0,
+        })
+    }
+}
+
+impl From<Fault> for BrokerError {
+    fn from(fault: Fault) -> Self {
+        fault.as_error(fault.to_string())
+    }
+}
+
+/// Repeats a step for which a caller waits, while its fault is one that soon passes.
+pub async fn retry<T, F: Future<Output = Result<T, Fault>>>(attempt: impl FnMut() -> F) -> Result<T, Fault> {
+    retry_while(Fault::patience, attempt).await
+}
+
+pub async fn retry_while<T, F: Future<Output = Result<T, Fault>>>(
+    patience: impl Fn(&Fault) -> Duration,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, Fault> {
+    let (mut first_fault, mut pause) = (None, FIRST_PAUSE);
+    loop {
+        match attempt().await {
+            Err(fault) if first_fault.get_or_insert_with(Instant::now).elapsed() < patience(&fault) => {
+                sleep(pause).await
+            }
+            result => return result,
+        }
+        pause = LAST_PAUSE.min(pause * 2);
+    }
+}

@@ -1,0 +1,27 @@
+//! Pulsar's binary protocol: frames, connections, and finding the broker of a topic.
+
+mod cluster;
+mod connection;
+mod dial;
+mod fault;
+mod frame;
+mod metadata;
+mod pump;
+
+pub use cluster::{Cluster, Traffic};
+pub use connection::{Connection, Event, Handle, Listener};
+pub use fault::{Fault, retry, retry_while};
+pub use frame::{Entry, EntryId, IdText, write_send};
+pub use metadata::{Fields, KeyValue, Metadata, SingleMetadata, tags};
+
+/// A `BaseCommand` of this type, with this field set.
+macro_rules! command {
+    ($kind:ident, $field:ident: $value:expr) => {
+        Box::new(::pulsar::proto::BaseCommand {
+            r#type: ::pulsar::proto::base_command::Type::$kind.into(),
+            $field: Some($value),
+            ..Default::default()
+        })
+    };
+}
+pub(super) use command;
