@@ -1,0 +1,113 @@
+//! The broker and the consumer get the bytes that the client sent.
+
+use serde_json::json;
+use sluicegate::event::{ContentMode, DataType, Raw, Received, Rules};
+
+use crate::{MODES, encode, encode_data, event_with, in_mode, line, read};
+
+const EXACT: [&str; 5] = [
+    r#"{"n":9007199254740993,"u":18446744073709551616,"d":1.10}"#,
+    r#"{"z":1, "a":"\u00e9\/","z":[ ]}"#,
+    r#""a \"quoted\" string""#,
+    "[1e400,-0.0]",
+    r#"{"lone":"\ud800"}"#,
+];
+
+#[test]
+fn digits_escapes_and_order_survive() {
+    for data in EXACT {
+        // Data in the middle is cut at the next name, and at the end at the last brace.
+        for event in [event_with(&format!(r#""data":{data}"#)), event_with(&format!(r#""data" : {data} , "x":1"#))] {
+            assert_eq!(encode(Rules::default(), &event).unwrap().payload(), Some(data.as_bytes()));
+            for mode in MODES {
+                assert!(line(&encode(in_mode(mode), &event).unwrap(), None).contains(&format!(r#""data":{data}"#)));
+            }
+        }
+        for mode in MODES {
+            let message = encode_data(in_mode(mode), Some("application/json"), data.as_bytes()).unwrap();
+            assert_eq!(Received::read(&message, None).raw(), Raw::Json(data.into()));
+        }
+    }
+}
+
+#[test]
+fn a_structured_payload_is_the_clients_own_bytes() {
+    let event = "{ \"id\":\"e\\u0031\",\n \"spec\\u0076ersion\":\"1.0\", \"source\":\"/s\",\"type\":\"t\",\"subject\":null}";
+    let message = encode(in_mode(ContentMode::Structured), event).unwrap();
+    assert_eq!(message.payload(), Some(event.as_bytes()));
+    assert_eq!(message.content_type(), Some("application/cloudevents+json"));
+    assert_eq!(message.attributes().count(), 0);
+    assert_eq!(Received::read(&message, None).id(), "e1");
+}
+
+#[test]
+fn options_fill_in_only_what_is_missing() {
+    let event = r#"{"specversion":"1.0","id":"e1","source":null,"type":"own","correlationid":"old","data":1.10}"#;
+    for mode in MODES {
+        let rules = Rules {
+            source: Some("/option"),
+            event_type: Some("option"),
+            subject: Some("s\"1"),
+            correlation_id: Some("new"),
+            ..in_mode(mode)
+        };
+        let line = line(&encode(rules, event).unwrap(), None);
+        for member in [r#""source":"/option""#, r#""type":"own""#, r#""subject":"s\"1""#, r#""data":1.10"#] {
+            assert!(line.contains(member), "{member} in {line}");
+        }
+        assert_eq!((line.matches("\"source\"").count(), line.matches("correlationid").count()), (1, 1));
+        assert!(line.contains(r#""correlationid":"new""#));
+    }
+}
+
+#[test]
+fn no_data_empty_data_and_null_stay_apart() {
+    let cases: [(&str, Option<&[u8]>); 4] = [
+        ("", None),
+        (r#""datacontenttype":"text/plain","data":"""#, Some(b"")),
+        (r#""datacontenttype":"application/json","data_base64":"""#, Some(b"")),
+        (r#""datacontenttype":"application/json","data":null"#, Some(b"null")),
+    ];
+    for (members, payload) in cases {
+        let event = event_with(members);
+        assert_eq!(encode(Rules::default(), &event).unwrap().payload(), payload);
+        for mode in MODES {
+            assert_eq!(line(&encode(in_mode(mode), &event).unwrap(), None), event);
+        }
+    }
+}
+
+#[test]
+fn an_event_that_carries_an_event_is_not_read_as_the_inner_one() {
+    let inner = r#"{"specversion":"1.0","id":"inner","source":"/i","type":"i"}"#;
+    let outer = event_with(&format!(r#""datacontenttype":"application/cloudevents+json","data":{inner}"#));
+    assert_eq!(line(&encode(Rules::default(), &outer).unwrap(), None), outer);
+}
+
+#[test]
+fn the_key_is_the_option_or_else_the_extension() {
+    let event = event_with(r#""partitionkey":"own""#);
+    for mode in MODES {
+        let own = encode(in_mode(mode), &event).unwrap();
+        let optioned = encode(Rules { key: Some("option"), ..in_mode(mode) }, &event).unwrap();
+        let keyless = encode(Rules { has_keys: false, ..in_mode(mode) }, &event).unwrap();
+        assert_eq!([own.key(), optioned.key(), keyless.key()], [Some(&b"own"[..]), Some(b"option"), None]);
+        assert!([own, optioned, keyless].iter().all(|message| read(message)["partitionkey"] == "own"));
+        assert_eq!(encode(in_mode(mode), &event_with("")).unwrap().key(), None);
+    }
+}
+
+#[test]
+fn a_long_is_eight_bytes_on_the_broker_and_a_number_to_readers() {
+    for mode in MODES {
+        let rules = Rules { data_type: Some(DataType::Long), ..in_mode(mode) };
+        let from_text = encode_data(rules, Some("text/plain"), b"-9007199254740993\n").unwrap();
+        let from_event = encode(rules, &event_with(r#""data":-9007199254740993"#)).unwrap();
+        for message in [from_text, from_event] {
+            let stored = (-9_007_199_254_740_993_i64).to_be_bytes();
+            assert_eq!(Received::read(&message, None).raw(), Raw::Bytes(stored[..].into()));
+            assert_eq!(read(&message)["datacontenttype"], json!("application/octet-stream"));
+            assert!(line(&message, Some(DataType::Long)).contains(r#""data":-9007199254740993"#));
+        }
+    }
+}

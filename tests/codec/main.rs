@@ -1,0 +1,71 @@
+//! The event codec, without a gateway around it.
+#![allow(clippy::unwrap_used)]
+
+mod agrees_with_sdk;
+mod data_is_never_rewritten;
+mod invalid_events_are_named;
+mod json_is_judged_as_serde_does;
+mod odd_messages_are_one_line;
+
+use bytes::Bytes;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+use sluicegate::event::{ContentMode, DataType, Encoder, Given, InvalidEvent, Message, Outgoing, Received, Rules};
+
+const MODES: [ContentMode; 2] = [ContentMode::Binary, ContentMode::Structured];
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(20_240_501), failure_persistence: None, ..Config::default() }
+}
+
+fn in_mode(content_mode: ContentMode) -> Rules<'static> {
+    Rules { content_mode, ..Rules::default() }
+}
+
+/// A complete event with these members after the required ones.
+fn event_with(members: &str) -> String {
+    let comma = if members.is_empty() { "" } else { "," };
+    format!(r#"{{"specversion":"1.0","id":"e1","source":"/s","type":"t"{comma}{members}}}"#)
+}
+
+fn encode(rules: Rules<'_>, json: &str) -> Result<Message, InvalidEvent> {
+    Encoder::new(rules, &Given::default()).event(&Bytes::copy_from_slice(json.as_bytes())).map(Outgoing::into_message)
+}
+
+fn encode_data(rules: Rules<'_>, content_type: Option<&str>, data: &[u8]) -> Result<Message, InvalidEvent> {
+    let given = Given { content_type: content_type.map(Into::into), ..Given::default() };
+    Encoder::new(rules, &given).data(Some(Bytes::copy_from_slice(data))).map(Outgoing::into_message)
+}
+
+fn line(message: &Message, data_type: Option<DataType>) -> String {
+    let mut out = Vec::new();
+    Received::read(message, data_type).write_json(None, &mut out);
+    String::from_utf8(out).unwrap()
+}
+
+fn read(message: &Message) -> Value {
+    serde_json::from_str(&line(message, None)).unwrap()
+}
+
+/// Text that is rich in what needs escaping.
+fn any_text() -> impl Strategy<Value = String> {
+    let character = prop_oneof![4 => proptest::char::range('a', 'z'), 2 => prop::sample::select(&['"', '\\', '\n', '\r', '\0', ',', ':', '}', ']', ' ', 'é', '😀'][..]), 1 => any::<char>()];
+    prop::collection::vec(character, 0..24).prop_map(String::from_iter)
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<i16>().prop_map(|eighths| Value::from(f64::from(eighths) / 8.0)),
+        any_text().prop_map(Value::from),
+    ];
+    leaf.prop_recursive(3, 16, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((any_text(), inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}

@@ -1,0 +1,152 @@
+//! Whatever another producer wrote is read as one valid event, which can be published again.
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use sluicegate::event::{ContentMode, DataType, Message, Origin, Received, Rules};
+
+use crate::{any_json, any_text, encode, event_with, in_mode, line, read, seeded};
+
+fn foreign(content_type: Option<&str>, payload: Option<&[u8]>) -> Message {
+    let mut message = Message::default();
+    content_type.inspect(|content_type| message.set_content_type(content_type));
+    payload.inspect(|payload| message.set_payload(payload));
+    message.set_origin(Origin { id: "orders-0-7", source: "/kafka/orders", time_ms: Some(1_714_564_800_007) });
+    message
+}
+
+fn raw_line(message: &Message) -> Vec<u8> {
+    let mut out = Vec::new();
+    Received::read(message, None).write_raw(&mut out);
+    out
+}
+
+#[test]
+fn a_foreign_message_gets_stand_ins() {
+    let mut message = foreign(None, Some(b"{\r\n  \"a\": 1\n}"));
+    message.set_key(b"k1");
+    message.push_native_header(&["ce_"], "ce_time", Some(b"yesterday"));
+    message.push_native_header(&["ce_"], "trace", Some(b"\xFF"));
+    message.push_native_header(&["ce_"], "trace", None);
+    message.push_broker_extension("kafkaoffset", "7");
+    let expected = json!({
+        "specversion": "1.0", "id": "orders-0-7", "source": "/kafka/orders",
+        "type": "com.cloud-apim.event-brokers.message", "time": "2024-05-01T12:00:00.007Z", "partitionkey": "k1",
+        "data": {"a": 1}, "kafkaoffset": "7",
+        "headers": r#"[["ce_time","yesterday"],["trace",{"base64":"/w=="}],["trace",null]]"#,
+    });
+    assert_eq!(read(&message), expected);
+}
+
+#[test]
+fn data_is_json_text_or_base64() {
+    let cases: [(Option<&str>, &[u8], &str, &str); 10] = [
+        (None, b"12", r#""data":12"#, "12"),
+        (None, b"hello", r#""datacontenttype":"text/plain","data":"hello""#, "hello"),
+        (None, b"\xFF\xFE", r#""data_base64":"//4=""#, r#""//4=""#),
+        (Some("Text/JSON; x=y"), b"[1,\n2]", r#""data":[1,2]"#, "[1,2]"),
+        (Some("application/json"), b"{", r#""data_base64":"ew==""#, r#""ew==""#),
+        (Some("text/plain"), b"12", r#""data":"12""#, "12"),
+        (Some("text/plain"), b"", r#""data":"""#, r#""""#),
+        (Some("application/xml"), b"a\nb", r#""data":"a\nb""#, r#""a\nb""#),
+        (Some("text/plain; charset=ISO-8859-1"), "é".as_bytes(), r#""data_base64":"w6k=""#, r#""w6k=""#),
+        (Some("image/png"), b"abc", r#""data_base64":"YWJj""#, r#""YWJj""#),
+    ];
+    for (content_type, payload, members, raw) in cases {
+        let message = foreign(content_type, Some(payload));
+        assert!(line(&message, None).contains(members), "{}", line(&message, None));
+        assert_eq!(raw_line(&message), raw.as_bytes());
+    }
+    assert_eq!(raw_line(&foreign(None, None)), b"null");
+}
+
+#[test]
+fn data_type_overrides_the_content_type() {
+    let message = foreign(Some("application/json"), Some(b"12345678"));
+    assert!(line(&message, Some(DataType::String)).contains(r#""text/plain","data":"12345678""#));
+    assert!(line(&message, Some(DataType::Bytes)).contains(r#""data_base64":"MTIzNDU2Nzg=""#));
+    assert!(line(&message, Some(DataType::Long)).contains(r#""data":3544952156018063160"#));
+    assert!(line(&foreign(None, Some(b"short")), Some(DataType::Long)).contains("data_base64"));
+    assert!(line(&foreign(Some("image/png"), Some(b"[]")), Some(DataType::Json)).contains(r#""data":[]"#));
+}
+
+#[test]
+fn only_a_headerless_broker_has_structured_events_without_a_content_type() {
+    let mut message = foreign(None, Some(event_with("").as_bytes()));
+    assert_eq!(read(&message)["id"], "orders-0-7");
+    message.mark_headerless();
+    assert_eq!(read(&message)["id"], "e1");
+
+    let mut incomplete = foreign(None, Some(br#"{"specversion":"1.0"}"#));
+    incomplete.mark_headerless();
+    assert_eq!(read(&incomplete)["data"], json!({"specversion": "1.0"}));
+}
+
+#[test]
+fn what_the_broker_says_replaces_an_extension_of_the_same_name() {
+    for mode in crate::MODES {
+        let mut message = encode(in_mode(mode), &event_with(r#""kafkaoffset":"1","position":"old""#)).unwrap();
+        message.push_broker_extension("kafkaoffset", "2");
+        let mut out = Vec::new();
+        Received::read(&message, None).write_json(Some("new"), &mut out);
+        assert_eq!(String::from_utf8(out).unwrap(), event_with(r#""kafkaoffset":"2","position":"new""#));
+    }
+}
+
+#[test]
+fn headers_stay_in_the_event_where_the_broker_has_none() {
+    let event = event_with(r#""headers":"[[\"a\",\"1\"]]""#);
+    let headerless = encode(Rules { has_headers: false, ..in_mode(ContentMode::Structured) }, &event).unwrap();
+    let with_headers = encode(in_mode(ContentMode::Structured), &event).unwrap();
+    assert_eq!((headerless.headers().count(), with_headers.headers().count()), (0, 1));
+    assert_eq!([line(&headerless, None), line(&with_headers, None)], [event.clone(), event]);
+}
+
+fn any_bytes() -> impl Strategy<Value = Vec<u8>> {
+    prop_oneof![
+        prop::collection::vec(any::<u8>(), 0..12),
+        any_text().prop_map(String::into_bytes),
+        any_json().prop_map(|json| json.to_string().into_bytes()),
+    ]
+}
+
+fn any_message() -> impl Strategy<Value = Message> {
+    let known = ["ce_id", "ce_type", "ce_time", "ce_specversion", "ce_data", "ce_headers", "ce_x", "content-type"];
+    let name = prop_oneof![prop::sample::select(known.to_vec()).prop_map(str::to_owned), any_text()];
+    let types = vec!["application/json", "text/plain", "application/cloudevents+json", "image/png"];
+    let headers = prop::collection::vec((name, prop::option::of(any_bytes())), 0..6);
+    let optional = || prop::option::of(any_bytes());
+    (prop::option::of(prop::sample::select(types)), optional(), optional(), headers).prop_map(
+        |(content_type, payload, key, headers)| {
+            let mut message = foreign(content_type, payload.as_deref());
+            key.inspect(|key| message.set_key(key));
+            headers.iter().for_each(|(name, value)| message.push_native_header(&["ce_"], name, value.as_deref()));
+            message
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn any_message_is_one_line_that_can_be_piped_back(message in any_message()) {
+        let line = line(&message, None);
+        prop_assert!(!line.contains(['\n', '\r']));
+        let raw = raw_line(&message);
+        prop_assert!(!raw.is_empty() && !raw.contains(&b'\n') && !raw.contains(&b'\r'));
+
+        let again = encode(Rules::default(), &line).unwrap();
+        prop_assert_eq!(again.key(), message.key());
+        prop_assert_eq!(Received::read(&again, None).raw().bytes().map(<[u8]>::trim_ascii).map(<[u8]>::to_vec),
+            message.payload().map(<[u8]>::trim_ascii).map(<[u8]>::to_vec));
+        if message.attribute("headers").is_none() {
+            prop_assert!(again.headers().eq(message.headers()));
+        }
+        let (mut first, mut second) = (read(&message), read(&again));
+        // JSON data implies its content type, which binary mode spells out.
+        for event in [&mut first, &mut second] {
+            event.as_object_mut().unwrap().entry("datacontenttype").or_insert(Value::from("application/json"));
+        }
+        prop_assert_eq!(first, second);
+    }
+}
