@@ -1,0 +1,144 @@
+//! One authorised request on one route, as publishing and consuming see it.
+
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use super::access::{Caller, Principal, Rights};
+use super::options::{Given, Resolver};
+use super::route::{Parameters, Variables};
+use super::shard::{LocalRoute, Shard};
+use super::site::Seat;
+use super::{ApiError, Traffic};
+use crate::brokers::Selection;
+use crate::engine::publish::PublishPlan;
+use crate::engine::{ConsumePlan, Link};
+
+pub struct Call {
+    grant: Grant,
+    given: Given,
+}
+
+/// What a long stream keeps of its call.
+#[derive(Clone)]
+pub struct Grant(Rc<Admission>);
+
+/// Who was let in, and to what.
+pub(super) struct Admission {
+    pub shard: Rc<Shard>,
+    pub local: Rc<LocalRoute>,
+    /// Which of the route's paths was called.
+    pub path: usize,
+    pub parameters: Parameters,
+    pub caller: Caller,
+    pub rights: Rights,
+    /// A stream's place among `max_subscriptions`.
+    pub _seat: Option<Seat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Ndjson,
+    Sse,
+    WebSocket,
+}
+
+pub struct StreamPlan {
+    /// `None` under `consume=false`.
+    pub consume: Option<ConsumePlan>,
+    /// Where a WebSocket's frames go, or why they cannot be published.
+    pub publish: Result<PublishPlan, ApiError>,
+    pub publish_results: bool,
+}
+
+/// Why the gateway ends a stream that its client would have kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Draining,
+    TokenExpired,
+    /// A reload changed or removed the route, its connection or the caller's credentials.
+    RouteChanged,
+}
+
+impl Call {
+    pub(super) fn new(admission: Admission, given: Given) -> Self {
+        Self { grant: Grant(Rc::new(admission)), given }
+    }
+
+    pub fn link(&self) -> &Rc<Link> {
+        self.grant.link()
+    }
+
+    pub fn traffic(&self) -> &Traffic {
+        self.grant.traffic()
+    }
+
+    pub fn ending(&self) -> impl Future<Output = Ending> + use<> {
+        self.grant.ending()
+    }
+
+    /// `extra` is an event's `vendor_metadata`, which lies over the caller's options under the same rules.
+    pub fn publish_plan(&self, extra: &[(String, String)]) -> Result<PublishPlan, ApiError> {
+        self.grant.resolver(&self.given).publish_plan(extra)
+    }
+
+    pub fn stream_plan(&self, transport: Transport) -> Result<StreamPlan, ApiError> {
+        self.grant.resolver(&self.given).stream_plan(transport, self.grant.0.rights)
+    }
+
+    pub fn into_grant(self) -> Grant {
+        self.grant
+    }
+}
+
+impl Grant {
+    pub fn link(&self) -> &Rc<Link> {
+        &self.0.local.link
+    }
+
+    pub fn traffic(&self) -> &Traffic {
+        self.0.local.route.traffic.on_shard(self.0.shard.index())
+    }
+
+    pub fn route_id(&self) -> &str {
+        &self.0.local.route.id
+    }
+
+    pub fn principal(&self) -> Principal {
+        self.0.caller.principal()
+    }
+
+    pub fn ending(&self) -> impl Future<Output = Ending> + use<> {
+        let admission = Rc::clone(&self.0);
+        async move {
+            // Boxed, so that the many streams without a token do not each carry a timer.
+            let expiry = admission.caller.expiry().map(|expiry| Box::pin(reach(expiry)));
+            tokio::select! {
+                biased;
+                ending = admission.shard.ending(&admission.local, &admission.caller) => ending,
+                Some(()) = futures_util::future::OptionFuture::from(expiry) => Ending::TokenExpired,
+            }
+        }
+    }
+
+    /// Holds what a live command names to the route's rules and the broker's capabilities.
+    pub fn check_selection(&self, selection: &Selection) -> Result<(), ApiError> {
+        self.resolver(&Given::default()).check_selection(selection)
+    }
+
+    fn resolver<'a>(&'a self, given: &'a Given) -> Resolver<'a> {
+        let Admission { shard, local, path, parameters, caller, .. } = &*self.0;
+        Resolver {
+            route: &local.route,
+            variables: Variables::Of { path: &local.route.paths[*path], parameters, caller },
+            given,
+            max_topics: shard.site().limits.max_topics_per_subscription,
+        }
+    }
+}
+
+/// Looks at the wall clock again each minute, since it may be set while the timer's clock runs on.
+async fn reach(time: SystemTime) {
+    while let Ok(left) = time.duration_since(SystemTime::now()) {
+        monoio::time::sleep(left.min(std::time::Duration::from_secs(60))).await;
+    }
+}

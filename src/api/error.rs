@@ -1,0 +1,109 @@
+//! Every refusal of the API, and the one place where faults become statuses.
+
+use ::http::header::RETRY_AFTER;
+use ::http::{HeaderValue, StatusCode};
+
+use crate::brokers::{BrokerError, InvalidOption};
+use crate::http::Responder;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize)]
+#[error("{description}")]
+pub struct ApiError {
+    #[serde(skip)]
+    status: StatusCode,
+    #[serde(rename = "error")]
+    code: &'static str,
+    #[serde(rename = "error_description")]
+    description: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, description: impl Into<String>) -> Self {
+        Self { status, code, description: description.into() }
+    }
+
+    pub fn bad_request(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", description)
+    }
+
+    pub fn invalid_event(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_event", description)
+    }
+
+    pub fn unauthorized(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", description)
+    }
+
+    pub fn forbidden(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", description)
+    }
+
+    pub fn not_found(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", description)
+    }
+
+    pub fn too_large(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", description)
+    }
+
+    pub fn rate_limited(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", description)
+    }
+
+    pub fn unavailable(description: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "connection_unavailable", description)
+    }
+
+    pub fn consuming(error: BrokerError) -> Self {
+        Self::from_broker(error, "consume_error")
+    }
+
+    pub fn publishing(error: BrokerError) -> Self {
+        Self::from_broker(error, "publish_error")
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub fn code(&self) -> &'static str {
+        self.code
+    }
+
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The error as one JSON object, without a newline.
+    pub fn json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("two strings are always JSON")
+    }
+
+    pub async fn send(self, mut responder: Responder) {
+        if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            responder.headers().entry(RETRY_AFTER).or_insert(HeaderValue::from_static("1"));
+        }
+        let mut body = self.json();
+        body.push(b'\n');
+        responder.send(self.status, super::JSON, body.into()).await;
+    }
+
+    fn from_broker(error: BrokerError, refused: &'static str) -> Self {
+        let description = error.to_string();
+        match error {
+            BrokerError::Unavailable(_) => Self::unavailable(description),
+            BrokerError::Refused(_) | BrokerError::Unknown(_) => {
+                Self::new(StatusCode::BAD_GATEWAY, refused, description)
+            }
+            BrokerError::PositionExpired(_) => Self::new(StatusCode::GONE, "position_expired", description),
+            BrokerError::SlowConsumer => Self::new(StatusCode::BAD_GATEWAY, "slow_consumer", description),
+            BrokerError::Invalid(_) => Self::bad_request(description),
+        }
+    }
+}
+
+impl From<InvalidOption> for ApiError {
+    fn from(error: InvalidOption) -> Self {
+        Self::bad_request(error.to_string())
+    }
+}

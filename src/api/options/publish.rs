@@ -1,0 +1,61 @@
+//! The plan of a call that publishes.
+
+use std::sync::Arc;
+
+use super::values::Values;
+use super::{Given, Layer, Resolver, Side};
+use crate::api::ApiError;
+use crate::api::route::AllowedTopics;
+use crate::brokers::{Destination, InvalidOption};
+use crate::engine::publish::PublishPlan;
+use crate::event::ContentMode;
+
+impl Resolver<'_> {
+    /// `extra` holds the options of one event, which lie over the caller's.
+    pub fn publish_plan(&self, extra: &[(String, String)]) -> Result<PublishPlan, ApiError> {
+        let extra = Given::from_pairs(extra)?;
+        let mut values = self.values(Side::Publish, &[Side::Publish])?;
+        self.add_given(&mut values, &extra, Layer::Event, Side::Publish, &[Side::Publish])?;
+        for option in ["lines", "results", "transaction"] {
+            if values.get(option).is_some_and(|value| value.layer == Layer::Event) {
+                return Err(InvalidOption::new(option, "is for a whole request, not for one event").into());
+            }
+        }
+        if values.flag("transaction") != Some(true) {
+            values.rule_out(&["group"], "applies to publishing only with `transaction=true`")?;
+        }
+        self.publishing(&values)
+    }
+
+    pub(super) fn publishing(&self, values: &Values<'_>) -> Result<PublishPlan, ApiError> {
+        let broker = self.broker();
+        if !values.names_a_place() {
+            return Err(InvalidOption::new("topic", "is required: nothing says where to publish").into());
+        }
+        let allowed = AllowedTopics::of(self.route, self.variables)?;
+        let topic = values.string("topic");
+        if let Some(topic) = &topic {
+            values.hold("topic", topic, &allowed)?;
+        }
+        let destination = Destination {
+            topic,
+            correlation_id: values.string("correlation_id"),
+            options: values.own(broker, Side::Publish, &allowed)?,
+        };
+        self.route.connection.broker().check_destination(&destination)?;
+        let structured = !broker.headers || values.text("content_mode") == Some("structured");
+        Ok(PublishPlan {
+            destination: Arc::new(destination),
+            key: values.string("key"),
+            source: values.string("source"),
+            event_type: values.string("type"),
+            subject: values.string("subject"),
+            route_source: Arc::clone(&self.route.source),
+            content_mode: if structured { ContentMode::Structured } else { ContentMode::Binary },
+            data_type: values.data_type(),
+            lines: values.flag("lines"),
+            errors_only: values.text("results") == Some("errors"),
+            transaction: values.flag("transaction") == Some(true),
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! Lays a caller's options over a route's defaults.
+
+use std::borrow::Cow;
+
+use super::table::{self, Side};
+use super::values::{Value, Values};
+use super::{Given, Layer};
+use crate::api::route::{Route, Variable, Variables};
+use crate::api::{ApiError, Transport};
+use crate::brokers::{Capabilities, InvalidOption};
+
+/// Options whose values are only ever copied into events, so that a template may put any text in them.
+const FREE_TEXT: [&str; 5] = ["key", "source", "type", "subject", "correlation_id"];
+
+/// All that decides the plans of one call.
+#[derive(Clone, Copy)]
+pub struct Resolver<'a> {
+    pub route: &'a Route,
+    pub variables: Variables<'a>,
+    pub given: &'a Given,
+    pub max_topics: usize,
+}
+
+/// Finds defaults that leave no call on this side a way to succeed.
+pub fn try_defaults(route: &Route, side: Side) -> Result<(), ApiError> {
+    let attempt = |options: &[(&str, &str)]| {
+        let given = Given::from_pairs(options)?;
+        let resolver = Resolver { route, variables: Variables::Sample, given: &given, max_topics: usize::MAX };
+        match side {
+            Side::Publish => resolver.publish_plan(&[]).map(drop),
+            Side::Consume => resolver.stream_plan(Transport::Ndjson, route.allow).map(drop),
+        }
+    };
+    // What the defaults lack, a caller who may set more than the usual options may well supply.
+    let usual = super::Overrides::default();
+    let may_supply = table::available(route.connection.capabilities(), side)
+        .any(|spec| route.allowed_overrides.allows(spec.name) && !usual.allows(spec.name));
+    let topic_in_path = route.takes_topic_from_path() && route.paths.iter().any(|path| path.position("topic").is_some());
+    if may_supply || topic_in_path { Ok(()) } else { attempt(&[]) }
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn broker(&self) -> &'static Capabilities {
+        self.route.connection.capabilities()
+    }
+
+    /// The values of `side`, for a call that has all of `sides`.
+    pub(super) fn values(&self, side: Side, sides: &[Side]) -> Result<Values<'a>, ApiError> {
+        let mut values = Values::default();
+        for default in self.route.defaults.on(side) {
+            let name = default.spec.name;
+            let text = default.value.render(self.variables, |variable, value, _| self.admit(name, variable, value))?;
+            values.add(Value {
+                spec: default.spec,
+                name,
+                value: table::parse(self.broker(), default.spec, name, &text)?,
+                layer: default.layer,
+                chosen_by_caller: matches!(self.variables, Variables::Of { .. })
+                    && default.value.variables().any(|variable| matches!(variable, Variable::Path(_))),
+            })?;
+        }
+        if let Some(topic) = self.variables.parameter("topic").filter(|_| self.route.takes_topic_from_path()) {
+            values.add(self.callers(side, "topic", topic, Layer::Caller)?)?;
+        }
+        self.add_given(&mut values, self.given, Layer::Caller, side, sides)?;
+        Ok(values)
+    }
+
+    pub(super) fn add_given<'v>(
+        &self,
+        values: &mut Values<'v>,
+        given: &'v Given,
+        layer: Layer,
+        side: Side,
+        sides: &[Side],
+    ) -> Result<(), InvalidOption> {
+        for (name, text) in given.iter() {
+            let Some(spec) = sides.iter().find_map(|&side| table::find(self.broker(), side, name)) else {
+                return Err(table::not_found(self.broker(), sides, name));
+            };
+            self.route.allowed_overrides.check(spec.name, name)?;
+            if sides == [side] || table::find(self.broker(), side, name).is_some() {
+                values.add(self.callers(side, name, text, layer)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn callers<'v>(
+        &self,
+        side: Side,
+        name: &'v str,
+        text: &str,
+        layer: Layer,
+    ) -> Result<Value<'v>, InvalidOption> {
+        let broker = self.broker();
+        let spec = table::find(broker, side, name).ok_or_else(|| table::not_found(broker, &[side], name))?;
+        Ok(Value { spec, name, value: table::parse(broker, spec, name, text)?, layer, chosen_by_caller: true })
+    }
+
+    fn admit(&self, option: &str, variable: &Variable, value: Cow<'a, str>) -> Result<Cow<'a, str>, ApiError> {
+        if FREE_TEXT.contains(&option) {
+            return Ok(value);
+        }
+        variable.check_plain(&value, self.variables, self.broker().wildcards)?;
+        Ok(if option == "pattern" { regex::escape(&value).into() } else { value })
+    }
+}

@@ -1,0 +1,65 @@
+//! The plan of a stream. A WebSocket has both sides, and one set of options for the two.
+
+use super::values::{Value, Values};
+use super::{Resolver, Side, table};
+use crate::api::access::Rights;
+use crate::api::{ApiError, StreamPlan, Transport};
+use crate::brokers::InvalidOption;
+use crate::engine::publish::PublishPlan;
+
+const SOCKET_OPTIONS: [&str; 3] = ["consume", "publish_topic", "publish_results"];
+const BOTH: [Side; 2] = [Side::Consume, Side::Publish];
+
+impl Resolver<'_> {
+    pub fn stream_plan(&self, transport: Transport, rights: Rights) -> Result<StreamPlan, ApiError> {
+        if transport == Transport::WebSocket {
+            return self.socket_plan(rights);
+        }
+        rights.require(Side::Consume)?;
+        let mut values = self.values(Side::Consume, &[Side::Consume])?;
+        values.rule_out(&SOCKET_OPTIONS, "applies only to a WebSocket")?;
+        Ok(StreamPlan {
+            consume: Some(self.consuming(values, transport)?),
+            publish: Err(ApiError::bad_request("only a WebSocket publishes while it consumes")),
+            publish_results: false,
+        })
+    }
+
+    fn socket_plan(&self, rights: Rights) -> Result<StreamPlan, ApiError> {
+        let values = self.values(Side::Consume, &BOTH)?;
+        let publish_results = values.flag("publish_results") == Some(true);
+        let publish = rights.require(Side::Publish).and_then(|()| self.frames_plan(&values));
+        if values.flag("consume") == Some(false) {
+            if let Some(name) = self.given_only_for(Side::Consume).find(|name| !SOCKET_OPTIONS.contains(name)) {
+                return Err(InvalidOption::new(name, "has no effect with `consume=false`").into());
+            }
+            return Ok(StreamPlan { consume: None, publish: Ok(publish?), publish_results });
+        }
+        rights.require(Side::Consume)?;
+        // A socket that reads a pattern has nowhere to publish, which matters only to one who means to.
+        let means_to_publish = self.given_only_for(Side::Publish).next().is_some()
+            || self.given.iter().any(|(name, _)| name == "publish_topic");
+        let publish = if means_to_publish { Ok(publish?) } else { publish };
+        Ok(StreamPlan { consume: Some(self.consuming(values, Transport::WebSocket)?), publish, publish_results })
+    }
+
+    fn frames_plan(&self, socket: &Values<'_>) -> Result<PublishPlan, ApiError> {
+        let mut values = self.values(Side::Publish, &BOTH)?;
+        values.rule_out(&["lines", "transaction"], "applies to a POST, not to a WebSocket")?;
+        if let (Some(given), Some(topic)) = (socket.get("publish_topic"), socket.text("publish_topic")) {
+            let topic = self.callers(Side::Publish, "topic", topic, given.layer)?;
+            values.redirect(Value { name: given.name, chosen_by_caller: given.chosen_by_caller, ..topic });
+        }
+        self.publishing(&values)
+    }
+
+    /// The caller's options that the other side does not have.
+    fn given_only_for(&self, side: Side) -> impl Iterator<Item = &str> {
+        let names = self.given.iter().map(|(name, _)| name);
+        names.filter(move |&name| match side {
+            Side::Publish => table::find(self.broker(), Side::Consume, name).is_none(),
+            // A group goes with publishing only in a POST's transaction.
+            Side::Consume => table::find(self.broker(), Side::Publish, name).is_none_or(|spec| spec.name == "group"),
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! A route: paths that lead to a connection, with defaults and rules for those who call.
+
+mod path;
+mod template;
+mod topics;
+
+use std::sync::Arc;
+
+pub use path::{Parameters, PathPattern};
+pub use template::{Template, Variable, Variables};
+pub use topics::AllowedTopics;
+
+use super::RouteTraffic;
+use super::access::{Access, Origins, Rights};
+use super::options::{Defaults, Overrides};
+use crate::engine::Connection;
+
+pub struct Route {
+    pub id: String,
+    pub paths: Vec<PathPattern>,
+    pub connection: Arc<Connection>,
+    pub allow: Rights,
+    pub defaults: Defaults,
+    pub allowed_overrides: Overrides,
+    pub allowed_topics: Vec<Template>,
+    pub access: Access,
+    pub origins: Origins,
+    /// The `source` of events made from data.
+    pub source: Arc<str>,
+    pub traffic: RouteTraffic,
+}
+
+impl Route {
+    /// A path parameter named `topic` is the caller's `topic` option, unless a template puts it to use.
+    pub fn takes_topic_from_path(&self) -> bool {
+        let mut templates = self.defaults.templates().chain(&self.allowed_topics);
+        !templates.any(|template| template.variables().any(|variable| variable.is_parameter("topic")))
+    }
+}

@@ -1,0 +1,143 @@
+//! `${path.NAME}`, `${claims.NAME}` and `${key.NAME}` in a route's options and `allowed_topics`.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::PathPattern;
+use crate::api::ApiError;
+use crate::api::access::Caller;
+
+/// Text of the config file. Values are put in once, and are never read as templates themselves.
+#[derive(Clone, Debug)]
+pub struct Template {
+    start: String,
+    /// Each variable, with the text after it.
+    parts: Vec<(Variable, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Variable {
+    Path(String),
+    Claim(String),
+    Key(String),
+}
+
+/// Where the values of one call come from.
+#[derive(Clone, Copy)]
+pub enum Variables<'a> {
+    Of {
+        path: &'a PathPattern,
+        parameters: &'a [String],
+        caller: &'a Caller,
+    },
+    /// Stand-ins, to try a route's defaults before any call.
+    Sample,
+}
+
+impl Template {
+    /// `$${` stands for a plain `${`. The error continues a sentence about the text.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut template = Self { start: String::new(), parts: Vec::new() };
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                template.tail().extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            template.tail().push_str(before);
+            let (variable, after) = after.split_once('}').ok_or("has a `${` that is never closed")?;
+            template.parts.push((Variable::parse(variable)?, String::new()));
+            rest = after;
+        }
+        template.tail().push_str(rest);
+        Ok(template)
+    }
+
+    pub fn literal(&self) -> Option<&str> {
+        self.parts.is_empty().then_some(&self.start)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.parts.iter().map(|(variable, _)| variable)
+    }
+
+    /// `admit` sees each variable, its value and the text that follows, and gives what to put in.
+    pub fn render<'a>(
+        &self,
+        variables: Variables<'a>,
+        admit: impl Fn(&Variable, Cow<'a, str>, &str) -> Result<Cow<'a, str>, ApiError>,
+    ) -> Result<Cow<'_, str>, ApiError> {
+        let mut text = Cow::Borrowed(self.start.as_str());
+        for (variable, after) in &self.parts {
+            let value = admit(variable, variables.value(variable)?, after)?;
+            text.to_mut().extend([&*value, after]);
+        }
+        Ok(text)
+    }
+
+    fn tail(&mut self) -> &mut String {
+        self.parts.last_mut().map_or(&mut self.start, |(_, after)| after)
+    }
+}
+
+impl Variable {
+    pub fn is_parameter(&self, name: &str) -> bool {
+        matches!(self, Self::Path(parameter) if parameter == name)
+    }
+
+    /// Refuses a value that would do more in a name than be a part of it: add a level, a list item,
+    /// a wildcard or a clause of a selector.
+    pub fn check_plain(&self, value: &str, variables: Variables<'_>, also: &str) -> Result<(), ApiError> {
+        let takes_slashes = match (self, variables) {
+            (Self::Path(name), Variables::Of { path, .. }) => path.takes_slashes_in(name),
+            _ => false,
+        };
+        let is_special =
+            |c: char| c.is_control() || " ,:'\"\\$*?#>".contains(c) || also.contains(c) || (c == '/' && !takes_slashes);
+        let Some(special) = value.chars().find(|&c| is_special(c)) else { return Ok(()) };
+        let description = format!("the value of `{self}` cannot hold {special:?} on this route");
+        Err(if matches!(self, Self::Path(_)) { ApiError::bad_request(description) } else { ApiError::forbidden(description) })
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once('.').filter(|(_, name)| !name.is_empty()) {
+            Some(("path", name)) => Ok(Self::Path(name.to_owned())),
+            Some(("claims", name)) => Ok(Self::Claim(name.to_owned())),
+            Some(("key", name)) => Ok(Self::Key(name.to_owned())),
+            _ => Err(format!(
+                "has `${{{text}}}`, which is none of `${{path.NAME}}`, `${{claims.NAME}}`, `${{key.NAME}}`, \
+                 `${{env.NAME}}` and `${{file./path}}`"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Variable {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(name) => write!(out, "path.{name}"),
+            Self::Claim(name) => write!(out, "claims.{name}"),
+            Self::Key(name) => write!(out, "key.{name}"),
+        }
+    }
+}
+
+impl<'a> Variables<'a> {
+    pub fn parameter(self, name: &str) -> Option<&'a str> {
+        let Self::Of { path, parameters, .. } = self else { return None };
+        Some(parameters.get(path.position(name)?)?)
+    }
+
+    fn value(self, variable: &Variable) -> Result<Cow<'a, str>, ApiError> {
+        let Self::Of { caller, .. } = self else { return Ok("1".into()) };
+        let value = match variable {
+            Variable::Path(name) => self.parameter(name).map(Cow::Borrowed),
+            Variable::Claim(name) => caller.claim(name),
+            Variable::Key(name) => caller.key_attribute(name).map(Cow::Borrowed),
+        };
+        value
+            .filter(|value| !value.is_empty())
+            .ok_or_else(|| ApiError::forbidden(format!("this route needs `{variable}`, which the credentials lack")))
+    }
+}

@@ -1,0 +1,115 @@
+//! One shard's view of the configuration: its routes, each with the shard's own link to the broker.
+
+use std::cell::{Ref, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::sync::Notify;
+
+use super::access::Caller;
+use super::route::{Parameters, Route};
+use super::{ApiError, Ending, Gateway, Site};
+use crate::engine::{BrokerThread, Connection, Link};
+
+pub struct Shard {
+    index: usize,
+    gateway: Arc<Gateway>,
+    broker_thread: BrokerThread,
+    view: RefCell<View>,
+    changed: Notify,
+}
+
+pub(super) struct LocalRoute {
+    pub route: Arc<Route>,
+    pub link: Rc<Link>,
+}
+
+/// The route that a request's path leads to.
+pub(super) struct Found {
+    pub local: Rc<LocalRoute>,
+    pub path: usize,
+    pub parameters: Result<Parameters, ApiError>,
+}
+
+struct View {
+    site: Arc<Site>,
+    links: Vec<Rc<Link>>,
+    /// Each path of each route, by its index there, in the order in which they are tried.
+    paths: Vec<(Rc<LocalRoute>, usize)>,
+}
+
+impl Shard {
+    /// Call this on the shard's thread.
+    pub fn new(index: usize, gateway: Arc<Gateway>, broker_thread: BrokerThread, site: Arc<Site>) -> Rc<Self> {
+        let view = RefCell::new(View::new(site, &[], &broker_thread));
+        Rc::new(Self { index, gateway, broker_thread, view, changed: Notify::new() })
+    }
+
+    /// Resolves once every connection has been tried.
+    pub async fn first_attempts(&self) {
+        let links = self.view.borrow().links.clone();
+        join_all(links.iter().map(|link| link.first_attempt())).await;
+    }
+
+    /// Serves `site` from now on, and ends the streams that it no longer allows.
+    pub fn install(&self, site: Arc<Site>) {
+        let view = View::new(site, &self.view.borrow().links, &self.broker_thread);
+        self.view.replace(view);
+        self.review_streams();
+    }
+
+    /// Has each stream look whether it may go on.
+    pub fn review_streams(&self) {
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn index(&self) -> usize {
+        self.index
+    }
+
+    pub(super) fn gateway(&self) -> &Arc<Gateway> {
+        &self.gateway
+    }
+
+    pub(super) fn site(&self) -> Ref<'_, Arc<Site>> {
+        Ref::map(self.view.borrow(), |view| &view.site)
+    }
+
+    pub(super) fn find(&self, path: &str) -> Option<Found> {
+        self.view.borrow().paths.iter().find_map(|(local, index)| {
+            let pattern = &local.route.paths[*index];
+            let parameters = pattern.decode(&pattern.matches(path)?);
+            Some(Found { local: Rc::clone(local), path: *index, parameters })
+        })
+    }
+
+    pub(super) async fn ending(&self, local: &LocalRoute, _caller: &Caller) -> Ending {
+        loop {
+            if self.gateway.is_draining() {
+                return Ending::Draining;
+            }
+            if !self.site().routes.iter().any(|route| Arc::ptr_eq(route, &local.route)) {
+                return Ending::RouteChanged;
+            }
+            self.changed.notified().await;
+        }
+    }
+}
+
+impl View {
+    fn new(site: Arc<Site>, open: &[Rc<Link>], thread: &BrokerThread) -> Self {
+        let link_to = |connection: &Arc<Connection>, among: &[Rc<Link>]| {
+            let found = among.iter().find(|link| Arc::ptr_eq(link.connection(), connection));
+            found.cloned().unwrap_or_else(|| Link::open(connection, thread))
+        };
+        let links: Vec<_> = site.connections.iter().map(|connection| link_to(connection, open)).collect();
+        let mut paths = Vec::new();
+        for route in &site.routes {
+            let local = Rc::new(LocalRoute { route: Arc::clone(route), link: link_to(&route.connection, &links) });
+            paths.extend((0..route.paths.len()).map(|index| (Rc::clone(&local), index)));
+        }
+        paths.sort_by(|(a, i), (b, j)| a.route.paths[*i].rank().cmp(&b.route.paths[*j].rank()));
+        Self { site, links, paths }
+    }
+}

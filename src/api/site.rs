@@ -1,0 +1,76 @@
+//! What all shards share: the process's own state, and the configuration in force.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Instant;
+
+use super::ApiError;
+use super::route::Route;
+use crate::engine::Connection;
+use crate::http::Server;
+
+/// What lasts for as long as the process.
+pub struct Gateway {
+    pub driver: &'static str,
+    pub shards: usize,
+    pub server: Arc<Server>,
+    pub started: Instant,
+    draining: AtomicBool,
+    streams: AtomicUsize,
+}
+
+/// One version of the configuration. A reload makes another, which shares what did not change.
+pub struct Site {
+    pub connections: Vec<Arc<Connection>>,
+    pub routes: Vec<Arc<Route>>,
+    pub limits: CallLimits,
+}
+
+/// The keys of `[limits]` that the API itself keeps to.
+#[derive(Clone, Debug)]
+pub struct CallLimits {
+    pub max_subscriptions: usize,
+    pub max_topics_per_subscription: usize,
+    /// For each API key that sets no rate of its own, and each subject of a token.
+    pub requests_per_second: u32,
+}
+
+/// Counts as an open stream until it is dropped.
+pub(super) struct Seat(Arc<Gateway>);
+
+impl Gateway {
+    pub fn new(driver: &'static str, shards: usize, server: Arc<Server>) -> Arc<Self> {
+        let (draining, streams) = Default::default();
+        Arc::new(Self { driver, shards, server, started: Instant::now(), draining, streams })
+    }
+
+    pub fn start_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
+    }
+
+    pub(super) fn seat(self: &Arc<Self>, max: usize) -> Result<Seat, ApiError> {
+        match self.streams.fetch_update(Relaxed, Relaxed, |open| (open < max).then_some(open + 1)) {
+            Ok(_) => Ok(Seat(Arc::clone(self))),
+            Err(_) => Err(ApiError::rate_limited(format!(
+                "the gateway has the {max} open streams that limits.max_subscriptions allows; try again shortly"
+            ))),
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.streams.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Default for CallLimits {
+    fn default() -> Self {
+        Self { max_subscriptions: 100_000, max_topics_per_subscription: 1024, requests_per_second: 1_000_000 }
+    }
+}

@@ -1,0 +1,140 @@
+//! What has passed through a route. Each shard counts by itself, and readers add up.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// The upper bounds of the latency buckets, in microseconds.
+const LATENCY_BOUNDS: [u64; 14] =
+    [100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 5_000_000, 30_000_000];
+
+/// One route's counters on all shards. They outlive reloads for as long as the route's id does.
+#[derive(Clone, Debug)]
+pub struct RouteTraffic(Arc<[Traffic]>);
+
+/// One route's counters on one shard, on cache lines of their own.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub struct Traffic {
+    requests: Counter,
+    refused: Counter,
+    published: Counter,
+    failed: Counter,
+    delivered: Counter,
+    received_bytes: Counter,
+    sent_bytes: Counter,
+    subscriptions: Arc<Counter>,
+    latency_micros: Counter,
+    latencies: [Counter; LATENCY_BOUNDS.len() + 1],
+}
+
+/// Counts as an open subscription until it is dropped.
+#[derive(Debug)]
+pub struct OpenSubscription(Arc<Counter>);
+
+/// A route's counters since the start, over all shards.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Totals {
+    pub requests: u64,
+    pub refused: u64,
+    pub published: u64,
+    pub failed: u64,
+    pub delivered: u64,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+    /// Those open now.
+    pub subscriptions: u64,
+}
+
+#[derive(Debug, Default)]
+struct Counter(AtomicU64);
+
+impl RouteTraffic {
+    pub fn new(shards: usize) -> Self {
+        Self((0..shards).map(|_| Traffic::default()).collect())
+    }
+
+    pub fn on_shard(&self, shard: usize) -> &Traffic {
+        &self.0[shard]
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals {
+            requests: self.sum(|shard| &shard.requests),
+            refused: self.sum(|shard| &shard.refused),
+            published: self.sum(|shard| &shard.published),
+            failed: self.sum(|shard| &shard.failed),
+            delivered: self.sum(|shard| &shard.delivered),
+            received_bytes: self.sum(|shard| &shard.received_bytes),
+            sent_bytes: self.sum(|shard| &shard.sent_bytes),
+            subscriptions: self.sum(|shard| &shard.subscriptions),
+        }
+    }
+
+    /// The sum of all publish latencies, and each bucket's upper bound with its own count, in seconds.
+    pub fn latencies(&self) -> (f64, Vec<(f64, u64)>) {
+        let seconds = |micros: u64| micros as f64 / 1e6;
+        let bounds = LATENCY_BOUNDS.into_iter().map(seconds).chain([f64::MAX]);
+        let buckets = bounds.enumerate().map(|(index, bound)| (bound, self.sum(|shard| &shard.latencies[index])));
+        (seconds(self.sum(|shard| &shard.latency_micros)), buckets.collect())
+    }
+
+    fn sum(&self, counter: impl Fn(&Traffic) -> &Counter) -> u64 {
+        self.0.iter().map(|shard| counter(shard).0.load(Relaxed)).sum()
+    }
+}
+
+impl Traffic {
+    pub fn published(&self, events: u64) {
+        self.published.add(events);
+    }
+
+    pub fn failed(&self, events: u64) {
+        self.failed.add(events);
+    }
+
+    pub fn delivered(&self, events: u64) {
+        self.delivered.add(events);
+    }
+
+    pub fn received_bytes(&self, bytes: u64) {
+        self.received_bytes.add(bytes);
+    }
+
+    pub fn sent_bytes(&self, bytes: u64) {
+        self.sent_bytes.add(bytes);
+    }
+
+    /// The time from handing events to the broker until its answer.
+    pub fn publish_latency(&self, latency: Duration) {
+        let micros = u64::try_from(latency.as_micros()).unwrap_or(u64::MAX);
+        self.latency_micros.add(micros);
+        self.latencies[LATENCY_BOUNDS.partition_point(|&bound| bound < micros)].add(1);
+    }
+
+    pub fn subscription(&self) -> OpenSubscription {
+        self.subscriptions.add(1);
+        OpenSubscription(Arc::clone(&self.subscriptions))
+    }
+
+    pub(super) fn request(&self) {
+        self.requests.add(1);
+    }
+
+    pub(super) fn refused(&self) {
+        self.refused.add(1);
+    }
+}
+
+impl Drop for OpenSubscription {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Counter {
+    fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+}
