@@ -114,7 +114,7 @@ impl Grant {
             let expiry = admission.caller.expiry().map(|expiry| Box::pin(reach(expiry)));
             tokio::select! {
                 biased;
-                ending = admission.shard.ending(&admission.local, &admission.caller) => ending,
+                ending = admission.shard.ending(&admission) => ending,
                 Some(()) = futures_util::future::OptionFuture::from(expiry) => Ending::TokenExpired,
             }
         }

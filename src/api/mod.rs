@@ -1,6 +1,7 @@
 //! The HTTP API: routes, who may call them, their options, and the operator's pages.
 
 pub mod access;
+mod admin;
 mod call;
 mod console;
 pub mod consume;
@@ -15,7 +16,7 @@ mod traffic;
 
 pub use access::Principal;
 pub use call::{Call, Ending, Grant, StreamPlan, Transport};
-pub use dispatch::Door;
+pub use dispatch::{AdminPages, Door, is_reserved};
 pub use error::ApiError;
 pub use shard::Shard;
 pub use site::{CallLimits, Gateway, Site};

@@ -3,14 +3,19 @@
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::future::join_all;
+use ::http::request::Parts;
+use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::sync::Notify;
 
-use super::access::Caller;
+use super::access::{self, Access, Caller, VerifiedTokens};
+use super::call::Admission;
 use super::route::{Parameters, Route};
 use super::{ApiError, Ending, Gateway, Site};
 use crate::engine::{BrokerThread, Connection, Link};
+
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Shard {
     index: usize,
@@ -37,6 +42,7 @@ struct View {
     links: Vec<Rc<Link>>,
     /// Each path of each route, by its index there, in the order in which they are tried.
     paths: Vec<(Rc<LocalRoute>, usize)>,
+    tokens: VerifiedTokens,
 }
 
 impl Shard {
@@ -46,15 +52,16 @@ impl Shard {
         Rc::new(Self { index, gateway, broker_thread, view, changed: Notify::new() })
     }
 
-    /// Resolves once every connection has been tried.
-    pub async fn first_attempts(&self) {
+    /// Gives brokers that are up the time to connect, so that the first calls are not turned away.
+    pub async fn settle(&self) {
         let links = self.view.borrow().links.clone();
-        join_all(links.iter().map(|link| link.first_attempt())).await;
+        first_attempts(&links).await;
     }
 
-    /// Serves `site` from now on, and ends the streams that it no longer allows.
-    pub fn install(&self, site: Arc<Site>) {
+    /// Serves `site` once its new connections have settled, and ends the streams that it no longer allows.
+    pub async fn install(&self, site: Arc<Site>) {
         let view = View::new(site, &self.view.borrow().links, &self.broker_thread);
+        first_attempts(&view.links).await;
         self.view.replace(view);
         self.review_streams();
     }
@@ -84,16 +91,43 @@ impl Shard {
         })
     }
 
-    pub(super) async fn ending(&self, local: &LocalRoute, _caller: &Caller) -> Ending {
+    pub(super) fn link(&self, connection: &str) -> Option<Rc<Link>> {
+        self.view.borrow().links.iter().find(|link| link.connection().name() == connection).cloned()
+    }
+
+    pub(super) fn identify(&self, secret: &str, access: &Access) -> Result<Caller, ApiError> {
+        let view = self.view.borrow();
+        view.site.credentials.identify(secret, access, &view.tokens)
+    }
+
+    /// What to wait for if the request's token names a key that its issuer may have added lately.
+    pub(super) fn fetch_keys_for(&self, head: &Parts) -> Option<LocalBoxFuture<'static, ()>> {
+        let view = self.view.borrow();
+        let credentials = &view.site.credentials;
+        credentials.issuers().iter().find_map(|issuer| issuer.jwks())?;
+        let token = access::presented(head).ok()?.filter(|token| view.tokens.get(token).is_none())?;
+        let jwks = Arc::clone(credentials.issuers_of(&token).find_map(|issuer| issuer.stale_for(&token))?);
+        Some(Box::pin(async move { jwks.fetch_again().await }))
+    }
+
+    pub(super) async fn ending(&self, stream: &Admission) -> Ending {
         loop {
             if self.gateway.is_draining() {
                 return Ending::Draining;
             }
-            if !self.site().routes.iter().any(|route| Arc::ptr_eq(route, &local.route)) {
+            if !self.still_allows(stream) {
                 return Ending::RouteChanged;
             }
             self.changed.notified().await;
         }
+    }
+
+    fn still_allows(&self, stream: &Admission) -> bool {
+        let (site, old) = (self.site(), &stream.local.route);
+        site.credentials.still_vouch_for(&stream.caller)
+            && site.route(&old.id).is_some_and(|new| {
+                new.revision == old.revision && new.access.rights(&stream.caller, new.allow).covers(stream.rights)
+            })
     }
 }
 
@@ -110,6 +144,10 @@ impl View {
             paths.extend((0..route.paths.len()).map(|index| (Rc::clone(&local), index)));
         }
         paths.sort_by(|(a, i), (b, j)| a.route.paths[*i].rank().cmp(&b.route.paths[*j].rank()));
-        Self { site, links, paths }
+        Self { site, links, paths, tokens: VerifiedTokens::default() }
     }
+}
+
+async fn first_attempts(links: &[Rc<Link>]) {
+    let _ = monoio::time::timeout(SETTLE_TIMEOUT, join_all(links.iter().map(|link| link.first_attempt()))).await;
 }

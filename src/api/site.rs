@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Instant;
 
 use super::ApiError;
+use super::access::{Access, Credentials};
 use super::route::Route;
 use crate::engine::Connection;
 use crate::http::Server;
@@ -16,6 +17,7 @@ pub struct Gateway {
     pub shards: usize,
     pub server: Arc<Server>,
     pub started: Instant,
+    stopping: AtomicBool,
     draining: AtomicBool,
     streams: AtomicUsize,
 }
@@ -24,6 +26,10 @@ pub struct Gateway {
 pub struct Site {
     pub connections: Vec<Arc<Connection>>,
     pub routes: Vec<Arc<Route>>,
+    pub credentials: Credentials,
+    pub admin_access: Access,
+    /// The names, beside addresses and `localhost`, under which what has no access rule is served.
+    pub allowed_hosts: Vec<String>,
     pub limits: CallLimits,
 }
 
@@ -41,10 +47,20 @@ pub(super) struct Seat(Arc<Gateway>);
 
 impl Gateway {
     pub fn new(driver: &'static str, shards: usize, server: Arc<Server>) -> Arc<Self> {
-        let (draining, streams) = Default::default();
-        Arc::new(Self { driver, shards, server, started: Instant::now(), draining, streams })
+        let (stopping, draining, streams) = Default::default();
+        Arc::new(Self { driver, shards, server, started: Instant::now(), stopping, draining, streams })
     }
 
+    /// Readiness drops, and calls are still served.
+    pub fn announce_stop(&self) {
+        self.stopping.store(true, Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Relaxed)
+    }
+
+    /// Streams end as each shard reviews them.
     pub fn start_draining(&self) {
         self.draining.store(true, Relaxed);
     }
@@ -60,6 +76,12 @@ impl Gateway {
                 "the gateway has the {max} open streams that limits.max_subscriptions allows; try again shortly"
             ))),
         }
+    }
+}
+
+impl Site {
+    pub fn route(&self, id: &str) -> Option<&Arc<Route>> {
+        self.routes.iter().find(|route| route.id == id)
     }
 }
 

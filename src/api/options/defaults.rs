@@ -88,6 +88,13 @@ impl Overrides {
         names.iter().map(find).collect::<Result<_, _>>().map(Self::Only)
     }
 
+    pub fn names(&self) -> &[&'static str] {
+        match self {
+            Self::All => &["*"],
+            Self::Only(names) => names,
+        }
+    }
+
     /// `option` is the table's name for it, not an alias.
     pub fn allows(&self, option: &str) -> bool {
         match self {

@@ -1,5 +1,7 @@
 //! Every option that is not one broker's own. Calls, config files and the API description all follow it.
 
+use std::fmt;
+
 use OptionKind::{Flag, Integer, OneOf, Text};
 
 use crate::brokers::{Acks, Capabilities, InvalidOption, OptionKind, OptionSpec, OptionValue, Replay};
@@ -169,6 +171,12 @@ fn is_possible(broker: &Capabilities, name: &str, value: &OptionValue) -> bool {
 
 const fn option(name: &'static str, sides: &'static [Side], kind: OptionKind, about: &'static str) -> Generic {
     Generic { spec: OptionSpec { name, kind, about }, sides, needs: |_| true }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(if *self == Self::Publish { "publish" } else { "consume" })
+    }
 }
 
 impl Generic {

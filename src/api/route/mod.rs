@@ -17,6 +17,8 @@ use crate::engine::Connection;
 
 pub struct Route {
     pub id: String,
+    /// Changes when a reload changes the route or its connection, but not for its access rules.
+    pub revision: u64,
     pub paths: Vec<PathPattern>,
     pub connection: Arc<Connection>,
     pub allow: Rights,

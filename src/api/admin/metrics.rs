@@ -1,0 +1,92 @@
+//! `/metrics`. Every label value comes from the config file, so callers cannot add series.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use crate::api::traffic::Totals;
+use crate::api::{Gateway, Site};
+use crate::engine::ConnectionState;
+
+pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The name, the help text, and where the figure is.
+type RouteCounter = (&'static str, &'static str, fn(&Totals) -> u64);
+
+const ROUTE_COUNTERS: [RouteCounter; 7] = [
+    ("requests", "Requests to the route.", |totals| totals.requests),
+    ("requests_refused", "Requests turned away by an access rule, a rate or a limit on streams.", |totals| totals.refused),
+    ("events_published", "Events that the broker took.", |totals| totals.published),
+    ("events_failed", "Events that were invalid, or that the broker did not take.", |totals| totals.failed),
+    ("events_delivered", "Events written to subscribers.", |totals| totals.delivered),
+    ("received_bytes", "Bytes read from publishers.", |totals| totals.received_bytes),
+    ("sent_bytes", "Bytes written to clients.", |totals| totals.sent_bytes),
+];
+
+/// Adds up the shards' counters when asked.
+struct Scrape {
+    gateway: Arc<Gateway>,
+    site: Arc<Site>,
+}
+
+pub(super) fn render(gateway: &Arc<Gateway>, site: &Arc<Site>) -> String {
+    let mut registry = Registry::with_prefix("sluicegate");
+    registry.register_collector(Box::new(Scrape { gateway: Arc::clone(gateway), site: Arc::clone(site) }));
+    let mut out = String::new();
+    text::encode(&mut out, &registry).expect("writing to memory cannot fail");
+    out
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        self.routes(&mut encoder)?;
+        let mut up = encoder.encode_descriptor("connection_up", "1 while connected to the broker.", None, MetricType::Gauge)?;
+        for connection in &self.site.connections {
+            let labels = [("connection", connection.name()), ("broker", connection.capabilities().name)];
+            up.encode_family(&labels)?.encode_gauge(&i64::from(connection.health().state == ConnectionState::Connected))?;
+        }
+        let gauges = [
+            ("http_connections", "Open client connections.", self.gateway.server.open_connections() as i64),
+            ("draining", "1 from SIGTERM on.", i64::from(self.gateway.is_stopping())),
+            ("uptime_seconds", "The time since the start.", self.gateway.started.elapsed().as_secs() as i64),
+        ];
+        for (name, help, value) in gauges {
+            encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
+        }
+        Ok(())
+    }
+}
+
+impl Scrape {
+    fn routes(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let routes: Vec<_> = self.site.routes.iter().map(|route| ([("route", route.id.as_str())], &route.traffic)).collect();
+        for (name, help, figure) in ROUTE_COUNTERS {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            for (labels, traffic) in &routes {
+                metric.encode_family(labels)?.encode_counter::<NoLabelSet, _, u64>(&figure(&traffic.totals()), None)?;
+            }
+        }
+        let mut open = encoder.encode_descriptor("subscriptions", "Open subscriptions.", None, MetricType::Gauge)?;
+        for (labels, traffic) in &routes {
+            open.encode_family(labels)?.encode_gauge(&(traffic.totals().subscriptions as i64))?;
+        }
+        let help = "The time that the broker took to answer a batch of events.";
+        let mut latency = encoder.encode_descriptor("publish_duration_seconds", help, None, MetricType::Histogram)?;
+        for (labels, traffic) in &routes {
+            let (sum, buckets) = traffic.latencies();
+            let count = buckets.iter().map(|(_, count)| count).sum();
+            latency.encode_family(labels)?.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Scrape")
+    }
+}
