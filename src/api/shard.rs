@@ -66,6 +66,13 @@ impl Shard {
         self.review_streams();
     }
 
+    /// Resolves once no stream is left, whichever listener it came through.
+    pub async fn streams_ended(&self) {
+        while self.gateway.open_streams() > 0 {
+            monoio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     /// Has each stream look whether it may go on.
     pub fn review_streams(&self) {
         self.changed.notify_waiters();

@@ -69,6 +69,10 @@ impl Gateway {
         self.draining.load(Relaxed)
     }
 
+    pub(super) fn open_streams(&self) -> usize {
+        self.streams.load(Relaxed)
+    }
+
     pub(super) fn seat(self: &Arc<Self>, max: usize) -> Result<Seat, ApiError> {
         match self.streams.fetch_update(Relaxed, Relaxed, |open| (open < max).then_some(open + 1)) {
             Ok(_) => Ok(Seat(Arc::clone(self))),

@@ -1,1 +1,61 @@
-//! The program: command line, config, shards and lifecycle.
+//! The program: its command line, its config file, its threads and its life from start to stop.
+
+mod cli;
+mod config;
+mod logging;
+mod shards;
+mod supervisor;
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use cli::{Cli, Command};
+use config::{Config, Faults};
+
+/// Why the gateway cannot start, or cannot take on a new configuration.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Config(#[from] Faults),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    #[error("connection `{0}` cannot be opened: {1}")]
+    Prepare(String, crate::brokers::BrokerError),
+    #[error("io_uring is refused here, as container runtimes do by default; use `--driver auto` or `--driver epoll`")]
+    NoIoUring,
+    #[error("cannot start a shard on {0}: {1}")]
+    Runtime(&'static str, io::Error),
+    #[error("a shard has stopped")]
+    ShardLost,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, flags } = Cli::parse();
+    match command {
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "sluicegate", &mut script);
+            io::stdout().write_all(&script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        }
+        Some(Command::Check) => match Config::load(&flags, None) {
+            Ok(Config { site, .. }) => {
+                println!("ok: {} connection(s), {} route(s)", site.connections.len(), site.routes.len());
+                ExitCode::SUCCESS
+            }
+            Err(faults) => {
+                eprintln!("{faults}");
+                ExitCode::FAILURE
+            }
+        },
+        None => {
+            logging::start(&flags);
+            let Err(error) = supervisor::run(&flags) else { return ExitCode::SUCCESS };
+            error.to_string().lines().for_each(|line| tracing::error!("{line}"));
+            ExitCode::FAILURE
+        }
+    }
+}

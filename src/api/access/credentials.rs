@@ -53,8 +53,9 @@ impl Credentials {
         self.issuers.push(issuer);
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &Arc<ApiKey>> {
-        self.keys.values()
+    /// The key that has the same secret.
+    pub fn key_like<'a>(&'a self, key: &'a ApiKey) -> Option<&'a Arc<ApiKey>> {
+        self.key(&key.secret)
     }
 
     pub fn issuers(&self) -> &[Arc<Issuer>] {
@@ -69,7 +70,7 @@ impl Credentials {
     pub fn still_vouch_for(&self, caller: &Caller) -> bool {
         match caller {
             Caller::Anonymous => true,
-            Caller::Key(key) => self.key(&key.secret).is_some_and(|current| Arc::ptr_eq(current, key)),
+            Caller::Key(key) => self.key_like(key).is_some_and(|current| Arc::ptr_eq(current, key)),
             Caller::Token(token) => self.issuers.iter().any(|issuer| Arc::ptr_eq(issuer, &token.issuer)),
         }
     }

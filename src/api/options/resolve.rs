@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::table::{self, Side};
 use super::values::{Value, Values};
-use super::{Given, Layer};
+use super::{Given, Layer, Overrides};
 use crate::api::route::{Route, Variable, Variables};
 use crate::api::{ApiError, Transport};
-use crate::brokers::{Capabilities, InvalidOption};
+use crate::brokers::{Capabilities, InvalidOption, Pattern};
 
 /// Options whose values are only ever copied into events, so that a template may put any text in them.
 const FREE_TEXT: [&str; 5] = ["key", "source", "type", "subject", "correlation_id"];
@@ -21,22 +21,22 @@ pub struct Resolver<'a> {
     pub max_topics: usize,
 }
 
-/// Finds defaults that leave no call on this side a way to succeed.
-pub fn try_defaults(route: &Route, side: Side) -> Result<(), ApiError> {
-    let attempt = |options: &[(&str, &str)]| {
-        let given = Given::from_pairs(options)?;
-        let resolver = Resolver { route, variables: Variables::Sample, given: &given, max_topics: usize::MAX };
-        match side {
-            Side::Publish => resolver.publish_plan(&[]).map(drop),
-            Side::Consume => resolver.stream_plan(Transport::Ndjson, route.allow).map(drop),
-        }
-    };
+/// Whether calls on this side have a place to go, or the fault in the defaults that none could get round.
+pub fn try_defaults(route: &Route, side: Side) -> Result<bool, ApiError> {
+    let usual = Overrides::default();
+    let mut options = table::available(route.connection.capabilities(), side).map(|spec| spec.name);
     // What the defaults lack, a caller who may set more than the usual options may well supply.
-    let usual = super::Overrides::default();
-    let may_supply = table::available(route.connection.capabilities(), side)
-        .any(|spec| route.allowed_overrides.allows(spec.name) && !usual.allows(spec.name));
+    let may_supply = options.any(|name| route.allowed_overrides.allows(name) && !usual.allows(name));
     let topic_in_path = route.takes_topic_from_path() && route.paths.iter().any(|path| path.position("topic").is_some());
-    if may_supply || topic_in_path { Ok(()) } else { attempt(&[]) }
+    let resolver = Resolver { route, variables: Variables::Sample, given: &Given::default(), max_topics: usize::MAX };
+    let values = resolver.values(side, &[side])?;
+    values.text("pattern").map(Pattern::new).transpose()?;
+    match side {
+        _ if may_supply || topic_in_path => Ok(true),
+        _ if !values.names_a_place() => Ok(false),
+        Side::Publish => resolver.publish_plan(&[]).map(|_| true),
+        Side::Consume => resolver.stream_plan(Transport::Ndjson, route.allow).map(|_| true),
+    }
 }
 
 impl<'a> Resolver<'a> {

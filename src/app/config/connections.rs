@@ -1,0 +1,68 @@
+//! The `[connections.NAME]` tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use toml::{Table, Value};
+
+use super::{Fixed, Versions, name_fault, options};
+use crate::api::options::{Defaults, Layer};
+use crate::api::route::Variable;
+use crate::brokers::{self, Context, Settings};
+use crate::engine::{Connection, Limits};
+
+pub(super) const DEFAULT: &str = "default";
+
+/// `None` for a connection whose faults have been recorded.
+pub(super) type Connections = BTreeMap<String, Option<Configured>>;
+
+pub(super) struct Configured {
+    pub connection: Arc<Connection>,
+    pub defaults: Defaults,
+    pub defaults_are_good: bool,
+}
+
+/// `--broker` is the URL of the connection named `default`, which is the embedded broker if there is no other.
+pub(super) fn add_default(root: &mut Table, url: Option<&str>) {
+    let Some(connections) = root.entry("connections").or_insert(Table::new().into()).as_table_mut() else { return };
+    if let Some(url) = url.or(connections.is_empty().then_some("embedded://"))
+        && let Value::Table(default) = connections.entry(DEFAULT).or_insert(Table::new().into())
+    {
+        default.insert("url".to_owned(), url.into());
+    }
+}
+
+pub(super) fn read(root: &mut Settings, fixed: &Fixed, versions: Versions<'_>) -> Connections {
+    let mut connections = Connections::new();
+    for (name, mut table) in root.named_tables("connections") {
+        if let Some(fault) = name_fault(&name) {
+            root.fault_at(&["connections", &name], fault);
+        }
+        let url = table.require("url");
+        let share_feeds = table.get("share_feeds").unwrap_or(true);
+        // Taken before the broker reads the rest, and judged once the broker is known.
+        let given = table.get::<Table>("options").unwrap_or_default();
+        let unchanged = versions.unchanged(|file| file.get("connections")?.get(&name), &["options"]);
+        let kept = unchanged.and_then(|site| site.connections.iter().find(|connection| connection.name() == name));
+        let connection = match (kept, url) {
+            (None, Some(url)) => {
+                let (data_dir, max_event_bytes) = (fixed.data_dir.clone(), fixed.engine.max_event_bytes);
+                let broker = brokers::configure(&Context { name: name.clone(), url, data_dir, max_event_bytes }, &mut table);
+                broker.map(|broker| Connection::new(name.clone(), broker, Limits { share_feeds, ..fixed.engine.clone() }))
+            }
+            _ => {
+                table.ignore_rest();
+                kept.cloned()
+            }
+        };
+        let configured = connection.map(|connection| {
+            let mut defaults = Defaults::default();
+            let place = ("options", options::BOTH_SIDES, Layer::Connection);
+            let check = |variable: &Variable| Err(format!("has `${{{variable}}}`, which only a route's options may"));
+            let defaults_are_good = options::read(&table, given, place, connection.capabilities(), &mut defaults, check);
+            Configured { connection, defaults, defaults_are_good }
+        });
+        connections.insert(name, configured);
+    }
+    connections
+}

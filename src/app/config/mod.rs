@@ -1,0 +1,108 @@
+//! From the flags and the config file to all that the gateway runs on, or to a list of every fault.
+
+mod access;
+mod connections;
+mod credentials;
+mod faults;
+mod options;
+mod process;
+mod routes;
+mod secrets;
+
+use std::sync::Arc;
+
+pub use faults::Faults;
+use faults::Source;
+pub use process::{Drain, Fixed};
+use toml::{Table, Value};
+
+use super::cli::Flags;
+use crate::api::Site;
+use crate::brokers::Settings;
+
+pub struct Config {
+    pub fixed: Fixed,
+    pub drain: Drain,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub site: Arc<Site>,
+    /// As it was read, with its secrets put in, for the next reload to compare with.
+    table: Table,
+}
+
+/// The file that is being read, and on a reload the configuration that it replaces.
+#[derive(Clone, Copy)]
+struct Versions<'a> {
+    table: &'a Table,
+    running: Option<&'a Config>,
+}
+
+impl Config {
+    /// Whatever has not changed since `running` is taken over from it, with its state.
+    pub fn load(flags: &Flags, running: Option<&Self>) -> Result<Self, Faults> {
+        let source = Source::open(flags.config.as_deref())?;
+        let mut table = source.parse()?;
+        let secrets = secrets::put_in(&mut table);
+        connections::add_default(&mut table, flags.broker.as_deref());
+        routes::add_default(&mut table);
+        let versions = Versions { table: &table, running };
+        let (config, faults) = Settings::read(table.clone(), |root| Self::read(root, flags, versions));
+        let faults = secrets.merge(faults);
+        if faults.is_empty() { Ok(config) } else { Err(source.locate(faults)) }
+    }
+
+    fn read(root: &mut Settings, flags: &Flags, versions: Versions<'_>) -> Self {
+        let mut admin = root.table("admin");
+        let (mut fixed, limits, drain) = process::read(root, admin.as_mut(), flags);
+        if let Some(running) = versions.running {
+            if fixed != running.fixed {
+                tracing::warn!("a changed listener, driver, shard count, data_dir, size or time limit needs a restart");
+            }
+            fixed = running.fixed.clone();
+        }
+        let credentials = credentials::read(root, versions);
+        let admin_access = admin.map(|mut admin| access::read_admin(&mut admin, versions.table)).unwrap_or_default();
+        let connections = connections::read(root, &fixed, versions);
+        let allow_anonymous = root.get("allow_anonymous").unwrap_or(false) || flags.allow_anonymous;
+        let needs_rules = !allow_anonymous && !fixed.listen.ip().is_loopback();
+        let routes = routes::Reader { connections: &connections, shards: fixed.shards, needs_rules, versions }.read(root);
+        let site = Site {
+            connections: connections.into_values().flatten().map(|found| found.connection).collect(),
+            routes,
+            credentials,
+            admin_access,
+            allowed_hosts: access::read_hosts(root),
+            limits,
+        };
+        Self { fixed, drain, tls: process::read_tls(root), site: Arc::new(site), table: versions.table.clone() }
+    }
+}
+
+impl<'a> Versions<'a> {
+    /// The running site, if the table that `find` picks is the same in both files but for the keys `apart`.
+    fn unchanged(self, find: impl Fn(&'a Table) -> Option<&'a Value>, apart: &[&str]) -> Option<&'a Site> {
+        let running = self.running?;
+        let entries = |table| Some(find(table)?.as_table()?.iter().filter(|(key, _)| !apart.contains(&key.as_str())));
+        entries(self.table)?.eq(entries(&running.table)?).then_some(&running.site)
+    }
+}
+
+/// One string, or a list of them.
+#[derive(serde::Deserialize)]
+#[serde(untagged, expecting = "must be a string or a list of strings")]
+enum Strings {
+    One(String),
+    Many(Vec<String>),
+}
+
+fn strings(table: &mut Settings, key: &'static str) -> Option<Vec<String>> {
+    table.get(key).map(|strings| match strings {
+        Strings::One(one) => vec![one],
+        Strings::Many(many) => many,
+    })
+}
+
+/// Names go into paths, metrics and logs as they are.
+fn name_fault(name: &str) -> Option<&'static str> {
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    (!is_plain).then_some("must be a name of letters, digits, `-`, `_` and `.`")
+}

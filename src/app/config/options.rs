@@ -1,0 +1,45 @@
+//! The `options` tables of connections and routes.
+
+use toml::{Table, Value};
+
+use crate::api::options::{Defaults, Layer, Side};
+use crate::api::route::{Template, Variable};
+use crate::brokers::{Capabilities, Settings};
+
+pub(super) const BOTH_SIDES: &[Side] = &[Side::Publish, Side::Consume];
+
+/// Adds the options `given` under `key` to `defaults`, and says whether all were good. `check` finds the fault of a variable.
+pub(super) fn read(
+    table: &Settings,
+    given: Table,
+    (key, sides, layer): (&'static str, &[Side], Layer),
+    broker: &'static Capabilities,
+    defaults: &mut Defaults,
+    check: impl Fn(&Variable) -> Result<(), String>,
+) -> bool {
+    let mut all_good = true;
+    for (name, value) in given {
+        let added = text(&value).and_then(|text| template(&text, &check)).and_then(|value| defaults.add(broker, sides, layer, &name, &value).map_err(|error| error.reason));
+        if let Err(message) = added {
+            table.fault_at(&[key, &name], message);
+            all_good = false;
+        }
+    }
+    all_good
+}
+
+pub(super) fn template(text: &str, check: impl Fn(&Variable) -> Result<(), String>) -> Result<Template, String> {
+    let template = Template::parse(text)?;
+    template.variables().try_for_each(check)?;
+    Ok(template)
+}
+
+/// A value as a caller would write it.
+pub(super) fn text(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Integer(_) | Value::Boolean(_) => Ok(value.to_string()),
+        Value::Array(items) => Ok(items.iter().map(text).collect::<Result<Vec<_>, _>>()?.join(",")),
+        _ => Err("must be a string, a whole number, `true`, `false` or a list".to_owned()),
+    }
+}

@@ -1,0 +1,164 @@
+//! The `[[routes]]` tables.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use toml::{Table, Value};
+
+use super::connections::{self, Configured, Connections};
+use super::{Versions, access, name_fault, options, strings};
+use crate::api::access::Rights;
+use crate::api::options::{Layer, Overrides, Side, try_defaults};
+use crate::api::route::{PathPattern, Route, Variable};
+use crate::api::{RouteTraffic, is_reserved};
+use crate::brokers::Settings;
+
+const OPTION_TABLES: [(&str, &[Side], Layer); 3] = [
+    ("options", options::BOTH_SIDES, Layer::Route),
+    ("publish_options", &[Side::Publish], Layer::RouteSide),
+    ("consume_options", &[Side::Consume], Layer::RouteSide),
+];
+
+static REVISIONS: AtomicU64 = AtomicU64::new(0);
+
+pub(super) struct Reader<'a> {
+    pub connections: &'a Connections,
+    pub shards: usize,
+    /// The listener faces a network, and nothing says that anonymous callers are wanted.
+    pub needs_rules: bool,
+    pub versions: Versions<'a>,
+}
+
+/// Without routes there is one that allows everything, unless the file has credentials, which it would not ask for.
+pub(super) fn add_default(root: &mut Table) {
+    let connections = root.get("connections").and_then(Value::as_table);
+    let has_one = connections.is_some_and(|all| all.len() == 1 || all.contains_key(connections::DEFAULT));
+    if has_one && ["routes", "keys", "jwt"].iter().all(|&key| !root.contains_key(key)) {
+        let route = toml::toml! {
+            id = "default"
+            path = ["/events", "/events/{*topic}"]
+            allowed_overrides = ["*"]
+        };
+        root.insert("routes".to_owned(), vec![route].into());
+    }
+}
+
+impl Reader<'_> {
+    pub fn read(&self, root: &mut Settings) -> Vec<Arc<Route>> {
+        if !self.versions.table.contains_key("routes") {
+            root.fault("routes", "is required in a file with credentials or several connections: add a [[routes]] table");
+        }
+        let (mut ids, mut taken_paths) = (Vec::new(), Vec::new());
+        let read = |mut table: Settings| {
+            let id = table.require::<String>("id").unwrap_or_default();
+            match name_fault(&id) {
+                Some(fault) if table_of(self.versions.table, &id).is_some() => table.fault("id", fault),
+                None if ids.contains(&id) => table.fault("id", "is the id of an earlier route too"),
+                _ => ids.push(id.clone()),
+            }
+            let paths = read_paths(&mut table, &mut taken_paths);
+            self.route(&mut table, id, paths).map(Arc::new)
+        };
+        root.tables("routes").into_iter().filter_map(read).collect()
+    }
+
+    fn route(&self, table: &mut Settings, id: String, paths: Vec<PathPattern>) -> Option<Route> {
+        let configured = self.connection(table);
+        let allow = access::read_rights(table).unwrap_or(Rights::ALL);
+        let rules = access::read_route(table, allow, self.versions.table);
+        if rules.as_ref().is_some_and(|rules| rules.has_no_rules()) && self.needs_rules {
+            let advice = "give the route an access rule, or serve it to anyone with --allow-anonymous";
+            table.fault("access", format!("is required on an address other than loopback: {advice}"));
+        }
+        let origins = access::read_origins(table);
+        let check = |variable: &Variable| match (variable, &rules) {
+            (Variable::Path(name), _) if paths.iter().any(|path| path.position(name).is_none()) => {
+                Err(format!("has `${{{variable}}}`, so each path of the route needs `{{{name}}}`"))
+            }
+            (_, Some(rules)) => access::check_variable(variable, rules, self.versions.table),
+            _ => Ok(()),
+        };
+        let globs = strings(table, "allowed_topics").unwrap_or_default();
+        let template = |glob: &String| options::template(glob, check).map_err(|fault| table.fault("allowed_topics", fault)).ok();
+        let allowed_topics = globs.iter().filter_map(template).collect();
+        let overrides = strings(table, "allowed_overrides");
+        let given = OPTION_TABLES.map(|place| (place, table.get::<Table>(place.0).unwrap_or_default()));
+
+        let Configured { connection, defaults, defaults_are_good } = configured?;
+        let (broker, mut defaults, mut is_good) = (connection.capabilities(), defaults.clone(), *defaults_are_good);
+        for (place, given) in given {
+            is_good &= options::read(table, given, place, broker, &mut defaults, check);
+        }
+        let allowed_overrides = overrides.map_or(Ok(Overrides::default()), |names| Overrides::new(broker, &names));
+        let running = self.versions.running.and_then(|config| config.site.route(&id));
+        let kept = running.filter(|old| Arc::ptr_eq(&old.connection, connection) && self.is_unchanged(old));
+        let route = Route {
+            revision: kept.map_or_else(|| REVISIONS.fetch_add(1, Ordering::Relaxed), |old| old.revision),
+            traffic: running.map_or_else(|| RouteTraffic::new(self.shards), |old| old.traffic.clone()),
+            source: format!("/otoroshi/routes/{id}").into(),
+            id,
+            paths,
+            connection: Arc::clone(connection),
+            allow,
+            defaults,
+            allowed_overrides: allowed_overrides.map_err(|error| table.fault("allowed_overrides", error.to_string())).ok()?,
+            allowed_topics,
+            access: rules?,
+            origins,
+        };
+        if is_good && !route.paths.is_empty() {
+            check_usable(table, &route);
+        }
+        Some(route)
+    }
+
+    fn connection(&self, table: &mut Settings) -> Option<&Configured> {
+        let only = self.connections.keys().next().filter(|_| self.connections.len() == 1).cloned();
+        let name = table.get("connection").or(only).unwrap_or_else(|| connections::DEFAULT.to_owned());
+        let found = self.connections.get(&name);
+        if found.is_none() {
+            let names: Vec<_> = self.connections.keys().map(String::as_str).collect();
+            table.fault("connection", format!("must be one of the connections: {}", names.join(", ")));
+        }
+        found?.as_ref()
+    }
+
+    /// Access rules are left out: each stream is held to the new ones by itself.
+    fn is_unchanged(&self, old: &Route) -> bool {
+        self.versions.unchanged(|file| table_of(file, &old.id), &["access"]).is_some()
+            && self.versions.unchanged(|file| file.get("connections")?.get(old.connection.name()), &[]).is_some()
+    }
+}
+
+fn table_of<'a>(file: &'a Table, id: &str) -> Option<&'a Value> {
+    file.get("routes")?.as_array()?.iter().find(|route| route.get("id").and_then(Value::as_str) == Some(id))
+}
+
+fn read_paths(table: &mut Settings, taken: &mut Vec<PathPattern>) -> Vec<PathPattern> {
+    let texts = strings(table, "path").unwrap_or_default();
+    if texts.is_empty() {
+        table.fault("path", "is required");
+    }
+    let read = |text: &String| {
+        let path = match PathPattern::parse(text) {
+            _ if is_reserved(text) => Err("is one of the gateway's own paths".to_owned()),
+            Ok(path) if taken.iter().any(|other| other.rank() == path.rank()) => Err("is taken by an earlier route".to_owned()),
+            parsed => parsed,
+        };
+        path.inspect(|path| taken.push(path.clone())).map_err(|fault| table.fault("path", format!("`{text}` {fault}"))).ok()
+    };
+    texts.iter().filter_map(read).collect()
+}
+
+/// A route that names a place for one side alone is meant for that side, even if `allow` does not say so.
+fn check_usable(table: &Settings, route: &Route) {
+    let sides: Vec<_> = route.allow.sides().map(|side| (side, try_defaults(route, side))).collect();
+    if sides.iter().all(|(_, trial)| matches!(trial, Ok(false))) {
+        table.fault("options", "must name a `topic`, since callers cannot: see also allowed_overrides");
+    }
+    for (side, trial) in sides {
+        if let Err(error) = trial {
+            table.fault_at(&[], format!("no call could {side}: {error}"));
+        }
+    }
+}

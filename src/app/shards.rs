@@ -1,0 +1,197 @@
+//! The shard threads: each has a core, a runtime, its own listeners and its own broker thread.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::future::{join_all, select_all};
+use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tokio::sync::{mpsc, oneshot};
+
+use super::Error;
+use super::cli::Driver;
+use crate::api::{AdminPages, Door, Gateway, Shard, Site};
+use crate::engine::BrokerThread;
+use crate::http::{self, Listener, Server};
+
+const IO_URING: &str = "io-uring";
+const EPOLL: &str = "epoll";
+
+pub struct Shards {
+    orders: Vec<mpsc::UnboundedSender<Order>>,
+    ends: Vec<oneshot::Receiver<Result<(), Error>>>,
+}
+
+/// One address, bound once for each shard.
+pub struct Entrance {
+    pub address: SocketAddr,
+    pub server: Arc<Server>,
+    listeners: Vec<Listener>,
+}
+
+enum Order {
+    /// Answered once the first attempts to connect are over.
+    Settle(oneshot::Sender<()>),
+    Install(Arc<Site>, oneshot::Sender<()>),
+    ReviewStreams,
+}
+
+/// All that one shard's thread starts with.
+struct Worker {
+    index: usize,
+    gateway: Arc<Gateway>,
+    site: Arc<Site>,
+    broker_thread: BrokerThread,
+    main: Post,
+    admin: Option<Post>,
+    orders: mpsc::UnboundedReceiver<Order>,
+}
+
+/// One shard's part of an [`Entrance`].
+struct Post {
+    server: Arc<Server>,
+    listener: Listener,
+    is_loopback: bool,
+}
+
+/// The name of the driver that will run.
+pub fn choose_driver(wanted: Driver) -> Result<&'static str, Error> {
+    match wanted {
+        Driver::Epoll => Ok(EPOLL),
+        _ if monoio::utils::detect_uring() => Ok(IO_URING),
+        Driver::IoUring => Err(Error::NoIoUring),
+        Driver::Auto => {
+            tracing::info!("io_uring is refused here, so epoll runs");
+            Ok(EPOLL)
+        }
+    }
+}
+
+impl Entrance {
+    pub fn bind(address: SocketAddr, shards: usize, config: http::Config) -> Result<Self, Error> {
+        let (address, listeners) = http::bind(address, shards).map_err(|error| Error::Listen(address, error))?;
+        Ok(Self { address, server: Server::new(config), listeners })
+    }
+
+    fn post(&mut self) -> Post {
+        let listener = self.listeners.pop().expect("there is a listener for each shard");
+        Post { server: Arc::clone(&self.server), listener, is_loopback: self.address.ip().is_loopback() }
+    }
+}
+
+impl Shards {
+    /// Returns once every shard serves.
+    pub async fn start(
+        gateway: &Arc<Gateway>,
+        site: &Arc<Site>,
+        main: &mut Entrance,
+        mut admin: Option<&mut Entrance>,
+    ) -> Result<Self, Error> {
+        let allowed = sched_getaffinity(None).map_err(std::io::Error::from)?;
+        let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).cycle();
+        let mut shards = Self { orders: Vec::new(), ends: Vec::new() };
+        for (index, core) in cores.take(gateway.shards).enumerate() {
+            let ((order, orders), (end, ended)) = (mpsc::unbounded_channel(), oneshot::channel());
+            let worker = Worker {
+                index,
+                gateway: Arc::clone(gateway),
+                site: Arc::clone(site),
+                broker_thread: BrokerThread::spawn(index)?,
+                main: main.post(),
+                admin: admin.as_deref_mut().map(Entrance::post),
+                orders,
+            };
+            std::thread::Builder::new().name(format!("shard-{index}")).spawn(move || drop(end.send(worker.run(core))))?;
+            shards.orders.push(order);
+            shards.ends.push(ended);
+        }
+        if shards.ask(Order::Settle).await { Ok(shards) } else { Err(shards.failure().await) }
+    }
+
+    /// Returns once every shard serves `site`.
+    pub async fn install(&self, site: &Arc<Site>) {
+        self.ask(|done| Order::Install(Arc::clone(site), done)).await;
+    }
+
+    /// Resolves if a shard ends before it is told to.
+    pub async fn failure(&mut self) -> Error {
+        let (end, ..) = select_all(&mut self.ends).await;
+        end.ok().and_then(Result::err).unwrap_or(Error::ShardLost)
+    }
+
+    /// Has the shards end their streams, and waits until their last connections have closed.
+    pub async fn drain(&mut self) {
+        self.orders.iter().for_each(|shard| drop(shard.send(Order::ReviewStreams)));
+        join_all(&mut self.ends).await;
+    }
+
+    /// Whether every shard carried the order out.
+    async fn ask(&self, order: impl Fn(oneshot::Sender<()>) -> Order) -> bool {
+        let answers = self.orders.iter().map(|shard| {
+            let (done, answer) = oneshot::channel();
+            drop(shard.send(order(done)));
+            answer
+        });
+        join_all(answers).await.iter().all(Result::is_ok)
+    }
+}
+
+impl Worker {
+    fn run(self, core: usize) -> Result<(), Error> {
+        let mut only = CpuSet::new();
+        only.set(core);
+        if let Err(error) = sched_setaffinity(None, &only) {
+            tracing::warn!(shard = self.index, core, %error, "cannot pin the shard to its core");
+        }
+        let driver = self.gateway.driver;
+        let ran = if driver == IO_URING {
+            RuntimeBuilder::<IoUringDriver>::new().enable_timer().build().map(|mut runtime| runtime.block_on(self.serve()))
+        } else {
+            RuntimeBuilder::<LegacyDriver>::new().enable_timer().build().map(|mut runtime| runtime.block_on(self.serve()))
+        };
+        ran.map_err(|error| Error::Runtime(driver, error))
+    }
+
+    async fn serve(self) {
+        let Self { index, gateway, site, broker_thread, main, admin, mut orders } = self;
+        let shard = Shard::new(index, gateway, broker_thread, site);
+        let admin_pages = if admin.is_some() { AdminPages::Elsewhere } else { AdminPages::BesideRoutes };
+        let _admin = admin.map(|admin| {
+            // The console calls routes, which a listener for scrapers must not open to the network.
+            let serves_routes = admin.is_loopback;
+            monoio::spawn(admin.serve(Rc::clone(&shard), serves_routes, AdminPages::Here))
+        });
+        let serving = monoio::spawn(main.serve(Rc::clone(&shard), true, admin_pages));
+        let obey = async {
+            while let Some(order) = orders.recv().await {
+                match order {
+                    Order::Settle(done) => {
+                        shard.settle().await;
+                        let _ = done.send(());
+                    }
+                    Order::Install(site, done) => {
+                        shard.install(site).await;
+                        let _ = done.send(());
+                    }
+                    Order::ReviewStreams => shard.review_streams(),
+                }
+            }
+        };
+        let drained = async {
+            serving.await;
+            shard.streams_ended().await;
+        };
+        tokio::select! {
+            () = drained => {}
+            () = obey => {}
+        }
+    }
+}
+
+impl Post {
+    async fn serve(self, shard: Rc<Shard>, serves_routes: bool, admin_pages: AdminPages) {
+        let door = Door { shard, is_loopback: self.is_loopback, serves_routes, admin_pages };
+        self.server.serve(self.listener, Rc::new(door)).await;
+    }
+}

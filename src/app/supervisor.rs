@@ -1,0 +1,138 @@
+//! The main thread: it starts the shards, reloads on SIGHUP and drains on SIGTERM.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use super::Error;
+use super::cli::Flags;
+use super::config::Config;
+use super::shards::{Entrance, Shards, choose_driver};
+use crate::api::{Gateway, Site};
+
+/// For brokers, stores and listeners, beside the clients' sockets.
+const OTHER_FILES: u64 = 4096;
+
+struct Supervisor {
+    config: Config,
+    gateway: Arc<Gateway>,
+    main: Entrance,
+    admin: Option<Entrance>,
+    shards: Shards,
+}
+
+struct StopSignals([Signal; 2]);
+
+pub fn run(flags: &Flags) -> Result<(), Error> {
+    let config = Config::load(flags, None)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut stop = StopSignals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+        let mut hangup = signal(SignalKind::hangup())?;
+        let mut supervisor = Supervisor::start(config).await?;
+        loop {
+            tokio::select! {
+                () = stop.next() => break,
+                _ = hangup.recv() => supervisor.reload(flags).await,
+                error = supervisor.shards.failure() => return Err(error),
+            }
+        }
+        tokio::select! {
+            () = supervisor.drain() => {}
+            () = stop.next() => tracing::warn!("stopped by a second signal, before the drain was over"),
+        }
+        Ok(())
+    })
+}
+
+impl Supervisor {
+    async fn start(config: Config) -> Result<Self, Error> {
+        let fixed = &config.fixed;
+        let driver = choose_driver(fixed.driver)?;
+        raise_open_files_limit(fixed.http.max_connections);
+        let bind = |address| Entrance::bind(address, fixed.shards, fixed.http.clone());
+        let (mut main, mut admin) = (bind(fixed.listen)?, fixed.admin_listen.map(bind).transpose()?);
+        admin.iter().chain([&main]).for_each(|entrance| entrance.server.set_tls(config.tls.clone()));
+        prepare(&config.site, None)?;
+        let gateway = Gateway::new(driver, fixed.shards, Arc::clone(&main.server));
+        let shards = Shards::start(&gateway, &config.site, &mut main, admin.as_mut()).await?;
+
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        let url = |entrance: &Entrance| format!("{scheme}://{}", entrance.address);
+        let (version, admin_url) = (env!("CARGO_PKG_VERSION"), admin.as_ref().map(url));
+        tracing::info!(version, driver, shards = fixed.shards, url = url(&main), admin_url, "started");
+        // Nobody may be reading, which is no reason to stop.
+        let _ = writeln!(io::stdout(), "listening on {}", url(&main));
+        Ok(Self { config, gateway, main, admin, shards })
+    }
+
+    async fn reload(&mut self, flags: &Flags) {
+        let loaded = Config::load(flags, Some(&self.config)).map_err(Error::from);
+        match loaded.and_then(|config| prepare(&config.site, Some(&self.config.site)).map(|()| config)) {
+            Ok(config) => {
+                self.admin.iter().chain([&self.main]).for_each(|entrance| entrance.server.set_tls(config.tls.clone()));
+                self.shards.install(&config.site).await;
+                self.config = config;
+                tracing::info!(routes = self.config.site.routes.len(), "reloaded");
+            }
+            Err(error) => {
+                error.to_string().lines().for_each(|line| tracing::error!("{line}"));
+                tracing::error!("the reload failed, and nothing has changed");
+            }
+        }
+    }
+
+    /// The admin listener stays open to the end, so that probes and scrapes see the drain.
+    async fn drain(&mut self) {
+        self.gateway.announce_stop();
+        tracing::info!(connections = self.main.server.open_connections(), "draining");
+        sleep(self.config.drain.delay).await;
+        self.gateway.start_draining();
+        self.main.server.drain();
+        match timeout(self.config.drain.timeout, self.shards.drain()).await {
+            Ok(()) => tracing::info!("stopped"),
+            Err(_) => {
+                let connections = self.main.server.open_connections();
+                tracing::warn!(connections, "stopped at limits.drain_timeout_ms, with connections still open");
+            }
+        }
+    }
+}
+
+impl StopSignals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+/// Opens what `site` needs and `running` does not hold already.
+fn prepare(site: &Site, running: Option<&Site>) -> Result<(), Error> {
+    let open = running.map_or(&[][..], |site| &site.connections);
+    for connection in site.connections.iter().filter(|new| !open.iter().any(|old| Arc::ptr_eq(old, new))) {
+        connection.broker().prepare().map_err(|error| Error::Prepare(connection.name().to_owned(), error))?;
+    }
+    for issuer in site.credentials.issuers() {
+        issuer.jwks().map(|jwks| jwks.start(&issuer.name)).transpose()?;
+    }
+    Ok(())
+}
+
+fn raise_open_files_limit(max_connections: usize) {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = (max_connections as u64).saturating_add(OTHER_FILES);
+    let possible = limit.maximum.map_or(wanted, |hard| hard.min(wanted));
+    if limit.current.is_some_and(|soft| soft < possible)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(possible), ..limit })
+    {
+        tracing::warn!(%error, "cannot raise the open-files limit");
+    }
+    if possible < wanted {
+        tracing::info!(open_files = possible, max_connections, "the hard open-files limit allows fewer connections");
+    }
+}
