@@ -125,13 +125,27 @@ impl Grant {
         self.resolver(&Given::default()).check_selection(selection)
     }
 
+    pub fn max_topics(&self) -> usize {
+        self.0.shard.site().limits.max_topics_per_subscription
+    }
+
     fn resolver<'a>(&'a self, given: &'a Given) -> Resolver<'a> {
-        let Admission { shard, local, path, parameters, caller, .. } = &*self.0;
+        let Admission { local, path, parameters, caller, .. } = &*self.0;
         Resolver {
             route: &local.route,
             variables: Variables::Of { path: &local.route.paths[*path], parameters, caller },
             given,
-            max_topics: shard.site().limits.max_topics_per_subscription,
+            max_topics: self.max_topics(),
+        }
+    }
+}
+
+impl From<Ending> for ApiError {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Draining => Self::unavailable("the gateway is shutting down; call again to go on"),
+            Ending::TokenExpired => Self::unauthorized("the token has expired; call again with a new one"),
+            Ending::RouteChanged => Self::unavailable("the route or its access rules have changed; call again"),
         }
     }
 }

@@ -14,6 +14,7 @@ use super::options::{Given, Side};
 use super::route::Route;
 use super::shard::Found;
 use super::{ApiError, Call, Shard, Transport, consume, ingest};
+use crate::engine::budget;
 use crate::http::{Handler, Request, Responder};
 
 const COMMANDS: &str = "/subscriptions/";
@@ -102,6 +103,11 @@ impl Door {
             _ => return preflight(head, "GET, POST, OPTIONS", response).map(|()| None),
         };
         let (caller, rights) = self.authorise(route, head, side)?;
+        if budget::is_spent() {
+            return Err(ApiError::rate_limited(
+                "the gateway holds all that limits.max_buffered_bytes allows; try again shortly",
+            ));
+        }
         let max_streams = self.shard.site().limits.max_subscriptions;
         let seat = (head.method == Method::GET).then(|| self.shard.gateway().seat(max_streams)).transpose()?;
         let shard = Rc::clone(&self.shard);

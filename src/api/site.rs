@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::ApiError;
 use super::access::{Access, Credentials};
 use super::route::Route;
-use crate::engine::Connection;
+use crate::engine::{Connection, budget};
 use crate::http::Server;
 
 /// What lasts for as long as the process.
@@ -36,6 +36,7 @@ pub struct Site {
 /// The keys of `[limits]` that the API itself keeps to.
 #[derive(Clone, Debug)]
 pub struct CallLimits {
+    pub max_buffered_bytes: usize,
     pub max_subscriptions: usize,
     pub max_topics_per_subscription: usize,
     /// For each API key that sets no rate of its own, and each subject of a token.
@@ -97,6 +98,11 @@ impl Drop for Seat {
 
 impl Default for CallLimits {
     fn default() -> Self {
-        Self { max_subscriptions: 100_000, max_topics_per_subscription: 1024, requests_per_second: 1_000_000 }
+        Self {
+            max_buffered_bytes: budget::DEFAULT_LIMIT,
+            max_subscriptions: 100_000,
+            max_topics_per_subscription: 1024,
+            requests_per_second: 1_000_000,
+        }
     }
 }

@@ -102,7 +102,9 @@ impl Shards {
                 admin: admin.as_deref_mut().map(Entrance::post),
                 orders,
             };
-            std::thread::Builder::new().name(format!("shard-{index}")).spawn(move || drop(end.send(worker.run(core))))?;
+            std::thread::Builder::new()
+                .name(format!("shard-{index}"))
+                .spawn(move || drop(end.send(worker.run(core))))?;
             shards.orders.push(order);
             shards.ends.push(ended);
         }
@@ -146,9 +148,15 @@ impl Worker {
         }
         let driver = self.gateway.driver;
         let ran = if driver == IO_URING {
-            RuntimeBuilder::<IoUringDriver>::new().enable_timer().build().map(|mut runtime| runtime.block_on(self.serve()))
+            RuntimeBuilder::<IoUringDriver>::new()
+                .enable_timer()
+                .build()
+                .map(|mut runtime| runtime.block_on(self.serve()))
         } else {
-            RuntimeBuilder::<LegacyDriver>::new().enable_timer().build().map(|mut runtime| runtime.block_on(self.serve()))
+            RuntimeBuilder::<LegacyDriver>::new()
+                .enable_timer()
+                .build()
+                .map(|mut runtime| runtime.block_on(self.serve()))
         };
         ran.map_err(|error| Error::Runtime(driver, error))
     }

@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::Error;
@@ -12,9 +14,11 @@ use super::cli::Flags;
 use super::config::Config;
 use super::shards::{Entrance, Shards, choose_driver};
 use crate::api::{Gateway, Site};
+use crate::engine::{Connection, budget};
 
 /// For brokers, stores and listeners, beside the clients' sockets.
 const OTHER_FILES: u64 = 4096;
+const RETIREMENT_CHECK: Duration = Duration::from_millis(100);
 
 struct Supervisor {
     config: Config,
@@ -22,6 +26,8 @@ struct Supervisor {
     main: Entrance,
     admin: Option<Entrance>,
     shards: Shards,
+    /// Connections that a reload has removed, and that calls may still be using.
+    retired: Vec<Arc<Connection>>,
 }
 
 struct StopSignals([Signal; 2]);
@@ -36,6 +42,7 @@ pub fn run(flags: &Flags) -> Result<(), Error> {
             tokio::select! {
                 () = stop.next() => break,
                 _ = hangup.recv() => supervisor.reload(flags).await,
+                () = sleep(RETIREMENT_CHECK), if !supervisor.retired.is_empty() => supervisor.finish_unused(),
                 error = supervisor.shards.failure() => return Err(error),
             }
         }
@@ -43,6 +50,8 @@ pub fn run(flags: &Flags) -> Result<(), Error> {
             () = supervisor.drain() => {}
             () = stop.next() => tracing::warn!("stopped by a second signal, before the drain was over"),
         }
+        let in_use = supervisor.config.site.connections.iter().chain(&supervisor.retired);
+        in_use.for_each(|connection| connection.broker().finish());
         Ok(())
     })
 }
@@ -65,7 +74,7 @@ impl Supervisor {
         tracing::info!(version, driver, shards = fixed.shards, url = url(&main), admin_url, "started");
         // Nobody may be reading, which is no reason to stop.
         let _ = writeln!(io::stdout(), "listening on {}", url(&main));
-        Ok(Self { config, gateway, main, admin, shards })
+        Ok(Self { config, gateway, main, admin, shards, retired: Vec::new() })
     }
 
     async fn reload(&mut self, flags: &Flags) {
@@ -74,6 +83,7 @@ impl Supervisor {
             Ok(config) => {
                 self.admin.iter().chain([&self.main]).for_each(|entrance| entrance.server.set_tls(config.tls.clone()));
                 self.shards.install(&config.site).await;
+                self.retired.extend(only_in(&self.config.site, Some(&config.site)).cloned());
                 self.config = config;
                 tracing::info!(routes = self.config.site.routes.len(), "reloaded");
             }
@@ -81,6 +91,12 @@ impl Supervisor {
                 error.to_string().lines().for_each(|line| tracing::error!("{line}"));
                 tracing::error!("the reload failed, and nothing has changed");
             }
+        }
+    }
+
+    fn finish_unused(&mut self) {
+        for connection in self.retired.extract_if(.., |connection| Arc::strong_count(connection) == 1) {
+            spawn_blocking(move || connection.broker().finish());
         }
     }
 
@@ -113,14 +129,19 @@ impl StopSignals {
 
 /// Opens what `site` needs and `running` does not hold already.
 fn prepare(site: &Site, running: Option<&Site>) -> Result<(), Error> {
-    let open = running.map_or(&[][..], |site| &site.connections);
-    for connection in site.connections.iter().filter(|new| !open.iter().any(|old| Arc::ptr_eq(old, new))) {
+    for connection in only_in(site, running) {
         connection.broker().prepare().map_err(|error| Error::Prepare(connection.name().to_owned(), error))?;
     }
     for issuer in site.credentials.issuers() {
         issuer.jwks().map(|jwks| jwks.start(&issuer.name)).transpose()?;
     }
+    budget::set_limit(site.limits.max_buffered_bytes);
     Ok(())
+}
+
+fn only_in<'a>(site: &'a Site, other: Option<&'a Site>) -> impl Iterator<Item = &'a Arc<Connection>> {
+    let others = other.map_or(&[][..], |other| &other.connections);
+    site.connections.iter().filter(|connection| !others.iter().any(|other| Arc::ptr_eq(connection, other)))
 }
 
 fn raise_open_files_limit(max_connections: usize) {

@@ -82,7 +82,8 @@ impl Credentials {
         if let Some(token) = verified.get(secret).filter(|token| access.trusts(&token.issuer.name)) {
             return Ok(Caller::Token(token));
         }
-        let mut refusal = ApiError::unauthorized("the credentials are neither a known key nor a token that is taken here");
+        let mut refusal =
+            ApiError::unauthorized("the credentials are neither a known key nor a token that is taken here");
         for issuer in self.issuers_of(secret).filter(|issuer| access.trusts(&issuer.name)) {
             match issuer.verify(secret) {
                 Ok(token) => return Ok(Caller::Token(verified.keep(secret, token))),
@@ -146,8 +147,10 @@ impl Hash for Secret<'_> {
 pub fn presented(head: &Parts) -> Result<Option<Cow<'_, str>>, ApiError> {
     let header = head.headers.get_all("x-api-key").iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
     let pairs = head.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-    let query = pairs.filter(|(name, _)| *name == ACCESS_TOKEN).map(|(_, value)| percent_decode_str(value).decode_utf8_lossy());
-    let mut found = authorizations(head, "bearer").map(Cow::from).chain(header).chain(query).filter(|text| !text.is_empty());
+    let query =
+        pairs.filter(|(name, _)| *name == ACCESS_TOKEN).map(|(_, value)| percent_decode_str(value).decode_utf8_lossy());
+    let mut found =
+        authorizations(head, "bearer").map(Cow::from).chain(header).chain(query).filter(|text| !text.is_empty());
     let first = found.next();
     if found.any(|other| Some(other) != first) {
         return Err(ApiError::unauthorized("the request has two different credentials; send one"));

@@ -43,7 +43,9 @@ impl Jwks {
         let (wake, woken) = sync_channel(1);
         if self.wake.set(wake).is_ok() {
             let (jwks, issuer, agent) = (Arc::downgrade(self), issuer.to_owned(), self.agent());
-            std::thread::Builder::new().name("jwks".to_owned()).spawn(move || keep_fresh(&jwks, &issuer, &agent, &woken))?;
+            std::thread::Builder::new()
+                .name("jwks".to_owned())
+                .spawn(move || keep_fresh(&jwks, &issuer, &agent, &woken))?;
         }
         Ok(())
     }

@@ -43,7 +43,10 @@ pub fn foreign_origin(head: &Parts) -> Option<HeaderValue> {
 pub fn check_host(head: &Parts, allowed: &[String]) -> Result<(), ApiError> {
     let Some(host) = host(head).filter(|host| !is_address(host)) else { return Ok(()) };
     let name = host.parse::<Authority>().map(|authority| authority.host().to_ascii_lowercase()).unwrap_or_default();
-    if name == "localhost" || name.ends_with(".localhost") || allowed.iter().any(|allowed| allowed == "*" || *allowed == name) {
+    if name == "localhost"
+        || name.ends_with(".localhost")
+        || allowed.iter().any(|allowed| allowed == "*" || *allowed == name)
+    {
         return Ok(());
     }
     Err(ApiError::forbidden(format!(

@@ -65,9 +65,11 @@ impl Access {
         let rights = self.rights(caller, possible);
         match enough(rights) {
             Ok(()) => Ok(rights),
-            Err(_) if matches!(caller, Caller::Anonymous) && self.asks_for_credentials() => Err(ApiError::unauthorized(
-                "credentials are required: send a key or token as `Authorization: Bearer …` or `?access_token=…`",
-            )),
+            Err(_) if matches!(caller, Caller::Anonymous) && self.asks_for_credentials() => {
+                Err(ApiError::unauthorized(
+                    "credentials are required: send a key or token as `Authorization: Bearer …` or `?access_token=…`",
+                ))
+            }
             Err(error) => Err(error),
         }
     }
@@ -105,7 +107,11 @@ impl Rights {
     }
 
     pub fn require(self, side: Side) -> Result<(), ApiError> {
-        if self.has(side) { Ok(()) } else { Err(ApiError::forbidden(format!("this caller may not {side} on this route"))) }
+        if self.has(side) {
+            Ok(())
+        } else {
+            Err(ApiError::forbidden(format!("this caller may not {side} on this route")))
+        }
     }
 
     pub fn require_any(self) -> Result<(), ApiError> {

@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::api::traffic::Totals;
 use crate::api::{Gateway, Site};
-use crate::engine::ConnectionState;
+use crate::engine::{ConnectionState, budget};
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -19,7 +19,9 @@ type RouteCounter = (&'static str, &'static str, fn(&Totals) -> u64);
 
 const ROUTE_COUNTERS: [RouteCounter; 7] = [
     ("requests", "Requests to the route.", |totals| totals.requests),
-    ("requests_refused", "Requests turned away by an access rule, a rate or a limit on streams.", |totals| totals.refused),
+    ("requests_refused", "Requests turned away by an access rule, a rate or a limit on streams.", |totals| {
+        totals.refused
+    }),
     ("events_published", "Events that the broker took.", |totals| totals.published),
     ("events_failed", "Events that were invalid, or that the broker did not take.", |totals| totals.failed),
     ("events_delivered", "Events written to subscribers.", |totals| totals.delivered),
@@ -44,13 +46,16 @@ pub(super) fn render(gateway: &Arc<Gateway>, site: &Arc<Site>) -> String {
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         self.routes(&mut encoder)?;
-        let mut up = encoder.encode_descriptor("connection_up", "1 while connected to the broker.", None, MetricType::Gauge)?;
+        let mut up =
+            encoder.encode_descriptor("connection_up", "1 while connected to the broker.", None, MetricType::Gauge)?;
         for connection in &self.site.connections {
             let labels = [("connection", connection.name()), ("broker", connection.capabilities().name)];
-            up.encode_family(&labels)?.encode_gauge(&i64::from(connection.health().state == ConnectionState::Connected))?;
+            up.encode_family(&labels)?
+                .encode_gauge(&i64::from(connection.health().state == ConnectionState::Connected))?;
         }
         let gauges = [
             ("http_connections", "Open client connections.", self.gateway.server.open_connections() as i64),
+            ("buffered_bytes", "What counts towards limits.max_buffered_bytes.", budget::used() as i64),
             ("draining", "1 from SIGTERM on.", i64::from(self.gateway.is_stopping())),
             ("uptime_seconds", "The time since the start.", self.gateway.started.elapsed().as_secs() as i64),
         ];
@@ -63,7 +68,8 @@ impl Collector for Scrape {
 
 impl Scrape {
     fn routes(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
-        let routes: Vec<_> = self.site.routes.iter().map(|route| ([("route", route.id.as_str())], &route.traffic)).collect();
+        let routes: Vec<_> =
+            self.site.routes.iter().map(|route| ([("route", route.id.as_str())], &route.traffic)).collect();
         for (name, help, figure) in ROUTE_COUNTERS {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             for (labels, traffic) in &routes {

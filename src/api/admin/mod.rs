@@ -98,7 +98,8 @@ fn readiness(shard: &Shard) -> Result<Value, ApiError> {
 }
 
 async fn lag(shard: &Shard, connection: &str, head: &Parts) -> Result<Value, ApiError> {
-    let link = shard.link(connection).ok_or_else(|| ApiError::not_found(format!("no connection is named `{connection}`")))?;
+    let link =
+        shard.link(connection).ok_or_else(|| ApiError::not_found(format!("no connection is named `{connection}`")))?;
     let broker = link.connection().capabilities();
     if !broker.lag {
         return Err(ApiError::bad_request(format!("the {} broker does not tell a group's lag", broker.name)));

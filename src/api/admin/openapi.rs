@@ -30,7 +30,9 @@ fn operation(route: &Route, path: &PathPattern, side: Side) -> Value {
     let in_query = options::available(broker, side)
         .filter(|spec| route.allowed_overrides.allows(spec.name) && !(topic_in_path && spec.name == "topic"))
         .map(option);
-    let in_path = path.parameters().map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    let in_path = path
+        .parameters()
+        .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
     let mut operation = match side {
         Side::Publish => json!({
             "summary": format!("Publish to the {} broker", broker.name),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::api::route::Route;
 use crate::api::{Gateway, Site};
-use crate::engine::Connection;
+use crate::engine::{Connection, budget};
 
 pub(super) fn report(gateway: &Gateway, site: &Site) -> Value {
     json!({
@@ -14,6 +14,7 @@ pub(super) fn report(gateway: &Gateway, site: &Site) -> Value {
         "uptime_ms": gateway.started.elapsed().as_millis() as u64,
         "draining": gateway.is_stopping(),
         "http_connections": gateway.server.open_connections(),
+        "buffered_bytes": budget::used(),
         "subscriptions": site.routes.iter().map(|route| route.traffic.totals().subscriptions).sum::<u64>(),
         "connections": site.connections.iter().map(|each| connection(each)).collect::<Value>(),
         "routes": site.routes.iter().map(|each| route(each)).collect::<Value>(),

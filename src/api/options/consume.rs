@@ -40,9 +40,10 @@ impl Resolver<'_> {
             values.rule_out(&["positions"], "cannot go with `group`: the broker keeps a group's position")?;
         }
 
-        let batching = values
-            .number("max_batch_records")
-            .map(|max_records| Batching { max_records, timeout: wait(&values, "batch_timeout").unwrap_or(BATCH_TIMEOUT) });
+        let batching = values.number("max_batch_records").map(|max_records| Batching {
+            max_records,
+            timeout: wait(&values, "batch_timeout").unwrap_or(BATCH_TIMEOUT),
+        });
         let one_batch = batching.map_or(1, |batching| batching.max_records);
         let max_in_flight = values.number("max_in_flight").unwrap_or(MAX_IN_FLIGHT).max(one_batch);
         let max_open = if client_acks { max_in_flight } else { OPEN_DELIVERIES.max(one_batch) };
@@ -171,17 +172,15 @@ impl Resolver<'_> {
 fn selection(values: &Values<'_>, allowed: &AllowedTopics<'_>) -> Result<Selection, InvalidOption> {
     let mut selection = Selection { scope: allowed.scope(), ..Selection::default() };
     let single = values.text("topic").map(|topic| ("topic", topic));
-    for (option, topic) in single.into_iter().chain(list(values, "topics")?.into_iter().map(|topic| ("topics", topic))) {
+    for (option, topic) in single.into_iter().chain(list(values, "topics")?.into_iter().map(|topic| ("topics", topic)))
+    {
         values.hold(option, topic, allowed)?;
         selection.topics.push(topic.to_owned());
     }
     for item in list(values, "partitions")? {
-        let parsed = item.rsplit_once(':').and_then(|(topic, index)| Some((topic, index.parse().ok()?)));
-        let Some((topic, index)) = parsed.filter(|(topic, _)| !topic.is_empty()) else {
-            return Err(InvalidOption::new("partitions", format!("must list items like `orders:0`, not `{item}`")));
-        };
-        values.hold("partitions", topic, allowed)?;
-        selection.partitions.push(Partition { topic: topic.to_owned(), index });
+        let partition: Partition = item.parse()?;
+        values.hold("partitions", &partition.topic, allowed)?;
+        selection.partitions.push(partition);
     }
     selection.patterns.extend(values.text("pattern").map(Pattern::new).transpose()?);
     // In one order, so that subscribers to the same topics can share a feed.

@@ -27,7 +27,8 @@ pub fn try_defaults(route: &Route, side: Side) -> Result<bool, ApiError> {
     let mut options = table::available(route.connection.capabilities(), side).map(|spec| spec.name);
     // What the defaults lack, a caller who may set more than the usual options may well supply.
     let may_supply = options.any(|name| route.allowed_overrides.allows(name) && !usual.allows(name));
-    let topic_in_path = route.takes_topic_from_path() && route.paths.iter().any(|path| path.position("topic").is_some());
+    let topic_in_path =
+        route.takes_topic_from_path() && route.paths.iter().any(|path| path.position("topic").is_some());
     let resolver = Resolver { route, variables: Variables::Sample, given: &Given::default(), max_topics: usize::MAX };
     let values = resolver.values(side, &[side])?;
     values.text("pattern").map(Pattern::new).transpose()?;

@@ -97,7 +97,11 @@ impl Variable {
             |c: char| c.is_control() || " ,:'\"\\$*?#>".contains(c) || also.contains(c) || (c == '/' && !takes_slashes);
         let Some(special) = value.chars().find(|&c| is_special(c)) else { return Ok(()) };
         let description = format!("the value of `{self}` cannot hold {special:?} on this route");
-        Err(if matches!(self, Self::Path(_)) { ApiError::bad_request(description) } else { ApiError::forbidden(description) })
+        Err(if matches!(self, Self::Path(_)) {
+            ApiError::bad_request(description)
+        } else {
+            ApiError::forbidden(description)
+        })
     }
 
     fn parse(text: &str) -> Result<Self, String> {

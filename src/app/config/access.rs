@@ -43,7 +43,10 @@ pub(super) fn read_origins(route: &mut Settings) -> Origins {
             Some(url[..url::Position::BeforePath].to_owned())
         }
         _ => {
-            route.fault("cors_origins", format!("has `{text}`, which is neither `*` nor like `https://app.example.com`"));
+            route.fault(
+                "cors_origins",
+                format!("has `{text}`, which is neither `*` nor like `https://app.example.com`"),
+            );
             None
         }
     };
@@ -63,14 +66,17 @@ pub(super) fn check_variable(variable: &Variable, access: &Access, file: &Table)
     let has_attribute = |listed: &String, attribute: &str| {
         let keys = file.get("keys").and_then(Value::as_table).into_iter().flatten();
         let mut keys = keys.filter(|(name, _)| listed == "*" || *name == listed);
-        keys.any(|(_, key)| attribute == "name" || key.get("attributes").is_some_and(|all| all.get(attribute).is_some()))
+        keys.any(|(_, key)| {
+            attribute == "name" || key.get("attributes").is_some_and(|all| all.get(attribute).is_some())
+        })
     };
     let mut callers = access.0.iter().map(|rule| &rule.who);
     let lacking = match variable {
         Variable::Path(_) => None,
         Variable::Claim(_) => (!callers.any(|who| matches!(who, Who::Tokens { .. }))).then_some("a `jwt`"),
         Variable::Key(name) => {
-            let found = callers.any(|who| matches!(who, Who::Keys(keys) if keys.iter().any(|key| has_attribute(key, name))));
+            let found =
+                callers.any(|who| matches!(who, Who::Keys(keys) if keys.iter().any(|key| has_attribute(key, name))));
             (!found).then_some("a key with that attribute")
         }
     };
@@ -88,7 +94,9 @@ fn read_who(rule: &mut Settings, file: &Table) -> Option<Who> {
             None => return Some(Who::Keys(keys)),
             Some(index) => ("keys", format!("item {} is not the name of a [keys.NAME] table", index + 1)),
         },
-        (None, Some(issuer), ..) if !is_defined("jwt", &issuer) => ("jwt", "is not the name of a [jwt.NAME] table".to_owned()),
+        (None, Some(issuer), ..) if !is_defined("jwt", &issuer) => {
+            ("jwt", "is not the name of a [jwt.NAME] table".to_owned())
+        }
         (None, Some(issuer), claims, None) => match read_claims(claims.unwrap_or_default()) {
             Ok(claims) => return Some(Who::Tokens { issuer, claims }),
             Err(fault) => ("claims", fault),

@@ -47,8 +47,10 @@ pub(super) fn read(root: &mut Settings, fixed: &Fixed, versions: Versions<'_>) -
         let connection = match (kept, url) {
             (None, Some(url)) => {
                 let (data_dir, max_event_bytes) = (fixed.data_dir.clone(), fixed.engine.max_event_bytes);
-                let broker = brokers::configure(&Context { name: name.clone(), url, data_dir, max_event_bytes }, &mut table);
-                broker.map(|broker| Connection::new(name.clone(), broker, Limits { share_feeds, ..fixed.engine.clone() }))
+                let broker =
+                    brokers::configure(&Context { name: name.clone(), url, data_dir, max_event_bytes }, &mut table);
+                broker
+                    .map(|broker| Connection::new(name.clone(), broker, Limits { share_feeds, ..fixed.engine.clone() }))
             }
             _ => {
                 table.ignore_rest();
@@ -59,7 +61,8 @@ pub(super) fn read(root: &mut Settings, fixed: &Fixed, versions: Versions<'_>) -
             let mut defaults = Defaults::default();
             let place = ("options", options::BOTH_SIDES, Layer::Connection);
             let check = |variable: &Variable| Err(format!("has `${{{variable}}}`, which only a route's options may"));
-            let defaults_are_good = options::read(&table, given, place, connection.capabilities(), &mut defaults, check);
+            let defaults_are_good =
+                options::read(&table, given, place, connection.capabilities(), &mut defaults, check);
             Configured { connection, defaults, defaults_are_good }
         });
         connections.insert(name, configured);

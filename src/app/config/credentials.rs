@@ -52,7 +52,10 @@ fn read_issuer(name: &str, table: &mut Settings) -> Option<Issuer> {
     let keys = match (table.get("secret"), table.get::<String>("public_key"), table.get::<String>("jwks_url")) {
         (Some(secret), None, None) => SigningKeys::secret(&long_enough(table, secret, MIN_JWT_SECRET_BYTES)?),
         (None, Some(pem), None) => SigningKeys::public_key(&pem).or_else(|| {
-            table.fault("public_key", "must be an RSA, EC or Ed25519 public key in PEM, such as \"${file./path}\" gives");
+            table.fault(
+                "public_key",
+                "must be an RSA, EC or Ed25519 public key in PEM, such as \"${file./path}\" gives",
+            );
             None
         })?,
         (None, None, Some(url)) => SigningKeys::Fetched(read_jwks(table, &url)?),
@@ -78,7 +81,8 @@ fn read_jwks(table: &mut Settings, url: &str) -> Option<Arc<Jwks>> {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     };
-    let url = Url::parse(url).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
+    let url =
+        Url::parse(url).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
     if url.is_none() {
         table.fault("jwks_url", "must be an https:// URL, or an http:// one on loopback");
     }
@@ -88,7 +92,10 @@ fn read_jwks(table: &mut Settings, url: &str) -> Option<Arc<Jwks>> {
 fn long_enough(table: &Settings, secret: toml::Value, min: usize) -> Option<String> {
     let secret = secret.as_str().filter(|secret| secret.len() >= min);
     if secret.is_none() {
-        table.fault("secret", format!("must be a string of at least {min} characters; `openssl rand -hex 32` makes one"));
+        table.fault(
+            "secret",
+            format!("must be a string of at least {min} characters; `openssl rand -hex 32` makes one"),
+        );
     }
     secret.map(str::to_owned)
 }

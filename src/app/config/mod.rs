@@ -54,7 +54,7 @@ impl Config {
         let mut admin = root.table("admin");
         let (mut fixed, limits, drain) = process::read(root, admin.as_mut(), flags);
         if let Some(running) = versions.running {
-            if fixed != running.fixed {
+            if format!("{fixed:?}") != format!("{:?}", running.fixed) {
                 tracing::warn!("a changed listener, driver, shard count, data_dir, size or time limit needs a restart");
             }
             fixed = running.fixed.clone();
@@ -64,7 +64,8 @@ impl Config {
         let connections = connections::read(root, &fixed, versions);
         let allow_anonymous = root.get("allow_anonymous").unwrap_or(false) || flags.allow_anonymous;
         let needs_rules = !allow_anonymous && !fixed.listen.ip().is_loopback();
-        let routes = routes::Reader { connections: &connections, shards: fixed.shards, needs_rules, versions }.read(root);
+        let routes =
+            routes::Reader { connections: &connections, shards: fixed.shards, needs_rules, versions }.read(root);
         let site = Site {
             connections: connections.into_values().flatten().map(|found| found.connection).collect(),
             routes,

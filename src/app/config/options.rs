@@ -19,7 +19,9 @@ pub(super) fn read(
 ) -> bool {
     let mut all_good = true;
     for (name, value) in given {
-        let added = text(&value).and_then(|text| template(&text, &check)).and_then(|value| defaults.add(broker, sides, layer, &name, &value).map_err(|error| error.reason));
+        let added = text(&value)
+            .and_then(|text| template(&text, &check))
+            .and_then(|value| defaults.add(broker, sides, layer, &name, &value).map_err(|error| error.reason));
         if let Err(message) = added {
             table.fault_at(&[key, &name], message);
             all_good = false;

@@ -17,7 +17,7 @@ const MAX_SIZE: u64 = 1 << 40;
 const MAX_MILLISECONDS: u64 = 365 * 24 * 3600 * 1000;
 
 /// What a reload cannot change.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Fixed {
     pub listen: SocketAddr,
     pub admin_listen: Option<SocketAddr>,
@@ -83,6 +83,8 @@ fn read_limits(table: &mut Settings, fixed: &mut Fixed, calls: &mut CallLimits, 
         ("max_head_bytes", &mut http.max_head_bytes, 1024, 1 << 24),
         ("max_connections", &mut http.max_connections, 1, MAX_SIZE),
         ("max_event_bytes", &mut engine.max_event_bytes, 1, 1 << 30),
+        ("max_batch_bytes", &mut engine.max_batch_bytes, 1, MAX_SIZE),
+        ("max_buffered_bytes", &mut calls.max_buffered_bytes, 1 << 20, MAX_SIZE),
         ("max_nesting", &mut engine.max_nesting, 1, 1 << 20),
         ("consumer_buffer_bytes", &mut engine.consumer_buffer_bytes, 1, MAX_SIZE),
         ("max_transaction_bytes", &mut engine.max_transaction_bytes, 1, MAX_SIZE),
@@ -100,6 +102,7 @@ fn read_limits(table: &mut Settings, fixed: &mut Fixed, calls: &mut CallLimits, 
         ("idle_timeout_ms", &mut http.idle_timeout, 1),
         ("body_timeout_ms", &mut http.body_timeout, 1),
         ("write_timeout_ms", &mut http.write_timeout, 1),
+        ("silent_peer_timeout_ms", &mut engine.silent_peer_timeout, 1),
         ("drain_delay_ms", &mut drain.delay, 0),
         ("drain_timeout_ms", &mut drain.timeout, 0),
     ];

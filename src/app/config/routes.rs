@@ -46,7 +46,10 @@ pub(super) fn add_default(root: &mut Table) {
 impl Reader<'_> {
     pub fn read(&self, root: &mut Settings) -> Vec<Arc<Route>> {
         if !self.versions.table.contains_key("routes") {
-            root.fault("routes", "is required in a file with credentials or several connections: add a [[routes]] table");
+            root.fault(
+                "routes",
+                "is required in a file with credentials or several connections: add a [[routes]] table",
+            );
         }
         let (mut ids, mut taken_paths) = (Vec::new(), Vec::new());
         let read = |mut table: Settings| {
@@ -79,7 +82,8 @@ impl Reader<'_> {
             _ => Ok(()),
         };
         let globs = strings(table, "allowed_topics").unwrap_or_default();
-        let template = |glob: &String| options::template(glob, check).map_err(|fault| table.fault("allowed_topics", fault)).ok();
+        let template =
+            |glob: &String| options::template(glob, check).map_err(|fault| table.fault("allowed_topics", fault)).ok();
         let allowed_topics = globs.iter().filter_map(template).collect();
         let overrides = strings(table, "allowed_overrides");
         let given = OPTION_TABLES.map(|place| (place, table.get::<Table>(place.0).unwrap_or_default()));
@@ -101,7 +105,9 @@ impl Reader<'_> {
             connection: Arc::clone(connection),
             allow,
             defaults,
-            allowed_overrides: allowed_overrides.map_err(|error| table.fault("allowed_overrides", error.to_string())).ok()?,
+            allowed_overrides: allowed_overrides
+                .map_err(|error| table.fault("allowed_overrides", error.to_string()))
+                .ok()?,
             allowed_topics,
             access: rules?,
             origins,
@@ -142,10 +148,14 @@ fn read_paths(table: &mut Settings, taken: &mut Vec<PathPattern>) -> Vec<PathPat
     let read = |text: &String| {
         let path = match PathPattern::parse(text) {
             _ if is_reserved(text) => Err("is one of the gateway's own paths".to_owned()),
-            Ok(path) if taken.iter().any(|other| other.rank() == path.rank()) => Err("is taken by an earlier route".to_owned()),
+            Ok(path) if taken.iter().any(|other| other.rank() == path.rank()) => {
+                Err("is taken by an earlier route".to_owned())
+            }
             parsed => parsed,
         };
-        path.inspect(|path| taken.push(path.clone())).map_err(|fault| table.fault("path", format!("`{text}` {fault}"))).ok()
+        path.inspect(|path| taken.push(path.clone()))
+            .map_err(|fault| table.fault("path", format!("`{text}` {fault}")))
+            .ok()
     };
     texts.iter().filter_map(read).collect()
 }

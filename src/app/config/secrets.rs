@@ -24,9 +24,16 @@ pub(super) fn put_in(table: &mut Table) -> Secrets {
 impl Secrets {
     /// Adds the faults found later, less those that follow from a missing secret, and with no secret quoted.
     pub fn merge(self, mut later: Vec<SettingFault>) -> Vec<SettingFault> {
-        later.retain(|fault| !self.faults.iter().any(|own| own.path.starts_with(&fault.path) && fault.path.len() > 2 || own.path == fault.path));
+        later.retain(|fault| {
+            !self
+                .faults
+                .iter()
+                .any(|own| own.path.starts_with(&fault.path) && fault.path.len() > 2 || own.path == fault.path)
+        });
         for fault in &mut later {
-            for (_, value) in self.values.iter().filter(|(path, value)| path.starts_with(&fault.path) && !value.is_empty()) {
+            for (_, value) in
+                self.values.iter().filter(|(path, value)| path.starts_with(&fault.path) && !value.is_empty())
+            {
                 let escaped = value.escape_debug().to_string();
                 fault.message = fault.message.replace(value, "…").replace(&escaped, "…");
             }
@@ -38,7 +45,9 @@ impl Secrets {
     fn visit(&mut self, value: &mut Value, path: &mut Vec<String>) {
         let children: Vec<(String, &mut Value)> = match value {
             Value::Table(table) => table.iter_mut().map(|(key, child)| (key.clone(), child)).collect(),
-            Value::Array(items) => items.iter_mut().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
+            Value::Array(items) => {
+                items.iter_mut().enumerate().map(|(index, child)| (index.to_string(), child)).collect()
+            }
             Value::String(text) => {
                 return match self.expand(text, path) {
                     Ok(expanded) => *text = expanded,
@@ -71,7 +80,9 @@ impl Secrets {
             } else if is_template {
                 expanded.extend([before, "${"]);
             } else {
-                return Err("has a `${` that is neither `${env.NAME}` nor `${file./path}`; write `$${` for a plain one".into());
+                return Err(
+                    "has a `${` that is neither `${env.NAME}` nor `${file./path}`; write `$${` for a plain one".into(),
+                );
             }
         }
         Ok(expanded + rest)
