@@ -1,8 +1,98 @@
 //! Every POST to a route.
+//!
+//! A body is decompressed ([`content`]), cut into documents ([`lines`]) and those into events
+//! ([`reader`]). One event is answered here; many go through [`upload`] or [`transaction`].
 
+mod answer;
+mod backlog;
+mod content;
+mod decompress;
+mod envelope;
+mod form;
+mod holding;
+mod lines;
+mod reader;
+mod source;
+mod transaction;
+mod upload;
+
+use std::time::Instant;
+
+use ::http::request::Parts;
+
+use self::answer::Answer;
+use self::content::Content;
+use self::form::{Form, Kind};
+use self::reader::Reader;
+use self::source::Source;
 use super::{ApiError, Call};
+use crate::engine::publish::{Ingested, PublishPlan, Staged, publish_one};
 use crate::http::{Request, Responder};
 
-pub async fn serve(_call: Call, _request: Request, responder: Responder) {
-    ApiError::not_found("publishing is not built yet").send(responder).await;
+pub async fn serve(call: Call, request: Request, responder: Responder) {
+    let Request { head, body, .. } = request;
+    let answer = Answer::new(&call, responder);
+    let mut content = match Content::new(&head.headers, body, call.traffic()) {
+        Ok(content) => content,
+        Err(error) => return answer.refuse(error).await,
+    };
+    match plan(&call, &head, &mut content).await {
+        Ok(plan) => publish(&call, &plan, &head, content, answer).await,
+        Err(error) => answer.refuse(error).await,
+    }
+}
+
+async fn plan(call: &Call, head: &Parts, content: &mut Content<'_>) -> Result<PublishPlan, ApiError> {
+    let plan = match call.publish_plan(&[]) {
+        Err(error) if Kind::of(&head.headers) == Kind::Envelope => {
+            Box::pin(envelope::plan_from_body(call, content, error)).await?
+        }
+        plan => plan?,
+    };
+    call.link().require_connected().map_err(ApiError::publishing)?;
+    Ok(plan)
+}
+
+async fn publish(call: &Call, plan: &PublishPlan, head: &Parts, mut content: Content<'_>, answer: Answer<'_>) {
+    let form = match Form::of(&head.headers, content.is_chunked(), plan.lines) {
+        Ok(form) => form,
+        Err(error) => return answer.reject(error.into(), plan).await,
+    };
+    let mut reader = Reader::new(call, plan, &form);
+    let source = if form.by_line {
+        Source::of_lines(content, reader)
+    } else {
+        let opened = match content.read_whole(reader.max_document_bytes()).await {
+            Ok(Some(document)) => reader.open(document, None),
+            Ok(None) => return answer.reject(reader.too_large(), plan).await,
+            Err(error) => return answer.refuse(error).await,
+        };
+        match opened {
+            Some(input) => return single(call, plan, &reader, input, answer).await,
+            None => Source::of_elements(content, reader),
+        }
+    };
+    // Boxed, so that the many requests of one event do not carry an upload's state.
+    if plan.transaction {
+        Box::pin(transaction::serve(call, plan, source, answer)).await;
+    } else {
+        Box::pin(upload::serve(call, plan, source, answer)).await;
+    }
+}
+
+async fn single(call: &Call, plan: &PublishPlan, reader: &Reader<'_>, input: Ingested, answer: Answer<'_>) {
+    let rejection = input.event.as_ref().err().map(|rejection| rejection.reason);
+    let (mut results, began) = (Vec::new(), Instant::now());
+    let tally = if plan.transaction {
+        let mut staged = Staged::new(plan.errors_only);
+        staged.push(reader.destination(), input);
+        Box::pin(staged.commit(call.link(), &mut results)).await
+    } else {
+        publish_one(call.link(), reader.destination(), input, plan.errors_only, &mut results).await
+    };
+    if rejection.is_none() {
+        call.traffic().publish_latency(began.elapsed());
+    }
+    answer::count(call, tally);
+    answer.send(answer::status_of_one(tally, rejection), results, plan.errors_only.then_some(tally)).await;
 }

@@ -85,7 +85,7 @@ impl Scanner {
 
     /// `None` if simd-json does not vouch for the document, which may be valid all the same.
     fn scan<T>(&mut self, text: &str, max_nesting: Option<usize>, read: impl FnOnce(Scan<'_>) -> T) -> Option<T> {
-        // simd-json takes a zero byte after a number or a keyword for the end of the document.
+        // simd-json takes a zero byte for the end of a number, and ignores what follows it.
         if text.len() > MAX_SIMD_BYTES || memchr::memchr(0, text.as_bytes()).is_some() {
             return None;
         }

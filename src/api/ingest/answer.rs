@@ -1,0 +1,65 @@
+//! The response to a POST, and the rules for its status.
+
+use ::http::StatusCode;
+
+use crate::api::{ApiError, Call};
+use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection, Tally, publish_one};
+use crate::http::{Responder, ResponseStream};
+
+const NDJSON: &str = "application/x-ndjson";
+
+pub struct Answer<'a> {
+    call: &'a Call,
+    responder: Responder,
+}
+
+impl<'a> Answer<'a> {
+    pub fn new(call: &'a Call, responder: Responder) -> Self {
+        Self { call, responder }
+    }
+
+    /// Nothing of the request is published.
+    pub async fn refuse(self, error: ApiError) {
+        error.send(self.responder).await;
+    }
+
+    /// The request as a whole is no event. The body is a result line, which is an error object too.
+    pub async fn reject(self, rejection: Rejection, plan: &PublishPlan) {
+        let (reason, mut result) = (rejection.reason, Vec::new());
+        let input = Ingested { event: Err(rejection), place: Place::default() };
+        let tally = Box::pin(publish_one(self.call.link(), &plan.destination, input, false, &mut result)).await;
+        count(self.call, tally);
+        self.send(status_of_one(tally, Some(reason)), result, None).await;
+    }
+
+    /// All the results at once.
+    pub async fn send(self, status: StatusCode, mut results: Vec<u8>, summary: Option<Tally>) {
+        if let Some(summary) = summary {
+            summary.write_summary(&mut results);
+        }
+        self.call.traffic().sent_bytes(results.len() as u64);
+        self.responder.send(status, NDJSON, results.into()).await;
+    }
+
+    pub fn stream(mut self) -> ResponseStream {
+        // Or nginx would hold the results back.
+        self.responder.headers().insert("x-accel-buffering", ::http::HeaderValue::from_static("no"));
+        self.responder.stream(StatusCode::OK, NDJSON)
+    }
+}
+
+/// SDKs and webhook senders read only the status, so for one event it tells the outcome.
+pub fn status_of_one(tally: Tally, rejection: Option<Reason>) -> StatusCode {
+    match rejection {
+        Some(Reason::Invalid | Reason::BadOption) => StatusCode::BAD_REQUEST,
+        Some(Reason::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+        Some(Reason::Forbidden) => StatusCode::FORBIDDEN,
+        None if tally.failed > 0 => StatusCode::BAD_GATEWAY,
+        None => StatusCode::OK,
+    }
+}
+
+pub fn count(call: &Call, tally: Tally) {
+    call.traffic().published(tally.published);
+    call.traffic().failed(tally.failed);
+}

@@ -1,0 +1,208 @@
+//! The older envelope: `{"key": PART, "value": PART, "headers": {...}, "vendor_metadata": {...}}`.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ::http::StatusCode;
+use bytes::Bytes;
+
+use super::content::Content;
+use super::lines::BYTE_ORDER_MARK;
+use crate::api::{ApiError, Call};
+use crate::brokers::Destination;
+use crate::engine::publish::{PublishPlan, Reason, Rejection};
+use crate::event::json::{self, Elements, Member};
+use crate::event::{Encoder, Given, InvalidEvent, MediaType, Outgoing, attribute, from_base64, headers};
+
+type Options = Vec<(String, String)>;
+
+/// Reads the envelopes of one request.
+pub struct Envelopes<'a> {
+    call: &'a Call,
+    given: &'a Given<'a>,
+    /// Neighbours mostly have the same options, and then share a plan and a batch.
+    last: Option<Box<(Options, PublishPlan)>>,
+}
+
+#[derive(Default)]
+struct Envelope<'a> {
+    key: Option<Part<'a>>,
+    value: Option<Part<'a>>,
+    /// As the `headers` extension.
+    headers: Option<String>,
+    options: Options,
+}
+
+struct Part<'a> {
+    content_type: &'static str,
+    data: Cow<'a, [u8]>,
+}
+
+impl<'a> Envelopes<'a> {
+    pub fn new(call: &'a Call, given: &'a Given<'a>) -> Self {
+        Self { call, given, last: None }
+    }
+
+    /// Where the last envelope that was read goes.
+    pub fn destination(&self) -> Option<&Arc<Destination>> {
+        self.last.as_ref().map(|last| &last.1.destination)
+    }
+
+    /// An envelope that `is_alone` may take the request's `ce-id`.
+    pub fn read(&mut self, json: &Bytes, is_alone: bool) -> Result<Outgoing, Rejection> {
+        let Envelope { key, value, headers, options } = Envelope::parse(json)?;
+        let mut given = Given {
+            id: self.given.id.clone().filter(|_| is_alone),
+            content_type: value.as_ref().map(|value| value.content_type.into()),
+            attributes: self.given.attributes.clone(),
+        };
+        if let Some(key) = &key {
+            given.attributes.retain(|(name, _)| ![attribute::KEY, attribute::BINARY_KEY].contains(name));
+            given.attributes.push(attribute::for_key(&key.data));
+        }
+        if let Some(headers) = headers {
+            given.attributes.retain(|(name, _)| *name != attribute::HEADERS);
+            given.attributes.push((attribute::HEADERS, headers.into()));
+        }
+        let data = value.map(|value| match value.data {
+            Cow::Borrowed(data) => json.slice_ref(data),
+            Cow::Owned(data) => data.into(),
+        });
+        let connection = self.call.link().connection();
+        Ok(Encoder::new(self.plan(options)?.rules(connection), &given).data(data)?)
+    }
+
+    fn plan(&mut self, options: Options) -> Result<&PublishPlan, Rejection> {
+        let last = match self.last.take() {
+            Some(last) if last.0 == options => last,
+            _ => {
+                let plan = self.call.publish_plan(&options).map_err(|error| Rejection {
+                    reason: if error.status() == StatusCode::FORBIDDEN { Reason::Forbidden } else { Reason::BadOption },
+                    description: error.description().to_owned(),
+                })?;
+                Box::new((options, plan))
+            }
+        };
+        Ok(&self.last.insert(last).1)
+    }
+}
+
+/// The value of `events`, if this valid JSON is a list of envelopes.
+pub fn events(json: &str) -> Result<Option<&str>, InvalidEvent> {
+    let Some(events) = json::members(json).find(|member| member.name == "events") else { return Ok(None) };
+    if json::members(json).filter(|member| !member.is_null()).nth(1).is_some() {
+        return Err(InvalidEvent::member("events", "must be the only member of its envelope"));
+    }
+    Ok(Some(events.json))
+}
+
+/// A call need not name a topic if its envelopes do, so the first one's options may complete it.
+pub async fn plan_from_body(call: &Call, content: &mut Content<'_>, fault: ApiError) -> Result<PublishPlan, ApiError> {
+    let Some(body) = content.read_whole(call.link().connection().limits().max_batch_bytes).await? else {
+        return Err(fault);
+    };
+    let options = first_options(&body).filter(|options| !options.is_empty()).ok_or(fault)?;
+    content.put_back(body);
+    call.publish_plan(&options)
+}
+
+fn first_options(body: &[u8]) -> Option<Options> {
+    let body = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body).trim_ascii_start();
+    let first_line = || json::validate(body.split(|byte| *byte == b'\n').next()?, None).ok();
+    let document = json::validate(body, None).ok().or_else(first_line)?;
+    let first = match events(document).ok()? {
+        Some(list) => &list.as_bytes()[Elements::default().next(list.as_bytes())?],
+        None => document.as_bytes(),
+    };
+    Some(Envelope::parse(first).ok()?.options)
+}
+
+impl<'a> Envelope<'a> {
+    fn parse(json: &'a [u8]) -> Result<Self, InvalidEvent> {
+        let json = json::validate(json, None)?;
+        let mut envelope = Self::default();
+        for member in object("an envelope", json)?.filter(|member| !member.is_null()) {
+            match &*member.name {
+                "key" => envelope.key = Part::parse("key", member.json)?,
+                "value" => envelope.value = Part::parse("value", member.json)?,
+                "headers" => envelope.headers = header_list(member.json)?,
+                "vendor_metadata" => envelope.options = options(member.json)?,
+                other => {
+                    let reason = "is no member of an envelope, which has key, value, headers and vendor_metadata";
+                    return Err(InvalidEvent::member(other, reason));
+                }
+            }
+        }
+        Ok(envelope)
+    }
+}
+
+impl<'a> Part<'a> {
+    /// `None` if it has no data.
+    fn parse(name: &str, json: &'a str) -> Result<Option<Self>, InvalidEvent> {
+        let (mut kind, mut data) = (Cow::Borrowed("binary"), None);
+        for member in object(name, json)? {
+            match &*member.name {
+                "type" if member.is_null() => {}
+                "type" => kind = member.text().unwrap_or_default(),
+                "data" => data = Some(member),
+                _ => return Err(InvalidEvent::member(name, "must have only the members `type` and `data`")),
+            }
+        }
+        let text = |data: Member<'a>| data.text();
+        let (content_type, data, reason) = match (kind.to_ascii_lowercase().as_str(), data) {
+            ("json", Some(data)) => {
+                return Ok(Some(Self { content_type: MediaType::JSON, data: data.json.as_bytes().into() }));
+            }
+            ("text", Some(data)) if !data.is_null() => {
+                (MediaType::TEXT, text(data).map(into_bytes), "is of type text, so its data must be a string")
+            }
+            ("binary", Some(data)) if !data.is_null() => {
+                let bytes = text(data).and_then(|text| from_base64(&text)).map(Cow::Owned);
+                (MediaType::BYTES, bytes, "is of type binary, the default, so its data must be a string of base64")
+            }
+            ("json" | "text" | "binary", _) => return Ok(None),
+            _ => return Err(InvalidEvent::member(name, "must be of type json, text or binary")),
+        };
+        Ok(Some(Self { content_type, data: data.ok_or_else(|| InvalidEvent::member(name, reason))? }))
+    }
+}
+
+fn header_list(json: &str) -> Result<Option<String>, InvalidEvent> {
+    let pairs: Vec<_> = object("headers", json)?.map(|member| (scalar(&member), member.name)).collect();
+    let list = pairs.iter().map(|(value, name)| (&**name, value.as_deref().map(str::as_bytes)));
+    Ok((!pairs.is_empty()).then(|| headers::encode(list)))
+}
+
+fn options(json: &str) -> Result<Options, InvalidEvent> {
+    let mut options = Options::new();
+    for member in object("vendor_metadata", json)? {
+        if options.len() == 64 {
+            return Err(InvalidEvent::member("vendor_metadata", "has more than 64 options"));
+        }
+        if ["lines", "results", "transaction"].iter().any(|name| member.name.eq_ignore_ascii_case(name)) {
+            return Err(InvalidEvent::member(member.name, "is an option of the whole call, not for vendor_metadata"));
+        }
+        options.extend(scalar(&member).map(|value| (member.name.to_string(), value.into_owned())));
+    }
+    Ok(options)
+}
+
+/// A string's content, and any other value but null as it is written.
+fn scalar<'a>(member: &Member<'a>) -> Option<Cow<'a, str>> {
+    (!member.is_null()).then(|| member.text().unwrap_or(member.json.into()))
+}
+
+fn object<'a>(name: &str, json: &'a str) -> Result<impl Iterator<Item = Member<'a>> + use<'a>, InvalidEvent> {
+    if !json.trim_ascii_start().starts_with('{') {
+        return Err(InvalidEvent::member(name, "must be a JSON object"));
+    }
+    Ok(json::members(json))
+}
+
+fn into_bytes(text: Cow<'_, str>) -> Cow<'_, [u8]> {
+    match text {
+        Cow::Borrowed(text) => text.as_bytes().into(),
+        Cow::Owned(text) => text.into_bytes().into(),
+    }
+}

@@ -1,0 +1,97 @@
+//! Cutting pieces of a body into lines, with a bound on their length and no I/O.
+
+use std::num::NonZeroU64;
+
+use bytes::{Buf, Bytes};
+
+pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+pub struct Lines {
+    max_bytes: usize,
+    piece: Bytes,
+    /// The start of a line that began in an earlier piece.
+    partial: Vec<u8>,
+    /// The current line has been refused as too long.
+    is_skipping: bool,
+    number: NonZeroU64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Line {
+    pub number: NonZeroU64,
+    /// Never empty, and without the line break. `None` if the line is too long.
+    pub content: Option<Bytes>,
+}
+
+impl Lines {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, piece: Bytes::new(), partial: Vec::new(), is_skipping: false, number: NonZeroU64::MIN }
+    }
+
+    /// Call it only once [`Self::next_line`] has given `None`.
+    pub fn feed(&mut self, piece: Bytes) {
+        self.piece = piece;
+    }
+
+    /// Says that the body is complete, so that a last line without a newline is a line.
+    pub fn end(&mut self) {
+        self.feed(Bytes::from_static(b"\n"));
+    }
+
+    /// The number of the first line that has not been given.
+    pub fn next_number(&self) -> NonZeroU64 {
+        self.number.saturating_add(self.is_skipping.into())
+    }
+
+    /// The bytes of the line that has not ended yet.
+    pub fn partial_bytes(&self) -> usize {
+        self.partial.len()
+    }
+
+    /// Whether the rest of a line that was refused as too long is still to come.
+    pub fn is_skipping(&self) -> bool {
+        self.is_skipping
+    }
+
+    #[inline]
+    pub fn next_line(&mut self) -> Option<Line> {
+        while let Some(end) = memchr::memchr(b'\n', &self.piece) {
+            let mut content = if self.partial.is_empty() {
+                self.piece.split_to(end)
+            } else {
+                self.partial.reserve_exact(end);
+                self.partial.extend_from_slice(&self.piece[..end]);
+                self.piece.advance(end);
+                self.partial.shrink_to_fit();
+                std::mem::take(&mut self.partial).into()
+            };
+            self.piece.advance(1);
+            let number = self.number;
+            self.number = number.saturating_add(1);
+            if content.ends_with(b"\r") {
+                content.truncate(content.len() - 1);
+            }
+            if number == NonZeroU64::MIN && content.starts_with(BYTE_ORDER_MARK) {
+                content.advance(BYTE_ORDER_MARK.len());
+            }
+            if !std::mem::take(&mut self.is_skipping) && !content.is_empty() {
+                return Some(Line { number, content: Some(content).filter(|content| content.len() <= self.max_bytes) });
+            }
+        }
+        self.hold_rest()
+    }
+
+    fn hold_rest(&mut self) -> Option<Line> {
+        let rest = std::mem::take(&mut self.piece);
+        if self.is_skipping {
+            return None;
+        }
+        if self.partial.len() + rest.len() > self.max_bytes.saturating_add(BYTE_ORDER_MARK.len() + "\r".len()) {
+            self.partial = Vec::new();
+            self.is_skipping = true;
+            return Some(Line { number: self.number, content: None });
+        }
+        self.partial.extend_from_slice(&rest);
+        None
+    }
+}

@@ -1,0 +1,167 @@
+//! From documents to events. A document is a line, or a body that is read whole.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+use super::envelope::{self, Envelopes};
+use super::form::{Form, Kind};
+use super::lines::BYTE_ORDER_MARK;
+use crate::api::Call;
+use crate::brokers::Destination;
+use crate::engine::Limits;
+use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection};
+use crate::event::json::{self, Elements};
+use crate::event::{Encoder, Given, InvalidEvent, MediaType, Outgoing, Rules};
+
+pub struct Reader<'a> {
+    form: &'a Form<'a>,
+    plan: &'a PublishPlan,
+    limits: &'a Limits,
+    rules: Rules<'a>,
+    encoder: Encoder<'a>,
+    envelopes: Envelopes<'a>,
+    /// The documents are JSON, so white space and a byte-order mark mean nothing.
+    is_json: bool,
+    array: Option<Array>,
+}
+
+/// A batch or an `events` list, and how far it has been read.
+struct Array {
+    json: Bytes,
+    elements: Elements,
+    line: Option<NonZeroU64>,
+    index: u32,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(call: &'a Call, plan: &'a PublishPlan, form: &'a Form<'a>) -> Self {
+        let connection = call.link().connection();
+        let rules = plan.rules(connection);
+        let claims_json = form.given.content_type.as_deref().is_some_and(|claimed| MediaType::new(claimed).is_json());
+        Self {
+            form,
+            plan,
+            limits: connection.limits(),
+            rules,
+            encoder: Encoder::new(rules, &form.given),
+            envelopes: Envelopes::new(call, &form.given),
+            is_json: form.kind != Kind::Data || (claims_json && plan.data_type != Some(crate::event::DataType::Bytes)),
+            array: None,
+        }
+    }
+
+    pub fn form(&self) -> &Form<'a> {
+        self.form
+    }
+
+    /// Where the event that was read last goes.
+    pub fn destination(&self) -> &Arc<Destination> {
+        self.envelopes.destination().unwrap_or(&self.plan.destination)
+    }
+
+    pub fn max_document_bytes(&self) -> usize {
+        match self.form.kind {
+            Kind::Batch | Kind::Envelope => self.limits.max_batch_bytes,
+            _ => self.limits.max_event_bytes,
+        }
+    }
+
+    /// For a document longer than [`Self::max_document_bytes`].
+    pub fn too_large(&self) -> Rejection {
+        let max_bytes = self.max_document_bytes();
+        if !matches!(self.form.kind, Kind::Batch | Kind::Envelope) {
+            return Rejection::too_large(max_bytes);
+        }
+        let description = format!(
+            "the batch is larger than {max_bytes} bytes (the limit `max_batch_bytes`); send one event on each line instead"
+        );
+        Rejection { reason: Reason::TooLarge, description }
+    }
+
+    /// `None` if the document is blank, or is a list for [`Self::next_element`] to go through.
+    #[inline]
+    pub fn open(&mut self, mut document: Bytes, line: Option<NonZeroU64>) -> Option<Ingested> {
+        if self.is_json {
+            // Files that were joined have one on later lines too.
+            if document.starts_with(BYTE_ORDER_MARK) {
+                document.advance(BYTE_ORDER_MARK.len());
+            }
+            if line.is_some() && document.trim_ascii_start().is_empty() {
+                return None;
+            }
+        }
+        let place = Place { line, index: None };
+        let event = match self.form.kind {
+            Kind::Event => self.encoder.event(&document),
+            Kind::EventOrJson if line.is_some() => self.encoder.event_or_json(document),
+            Kind::EventOrJson => self.whole_ndjson(document),
+            Kind::Data if document.is_empty() && self.form.given.content_type.is_none() => self.encoder.data(None),
+            Kind::Data => self.encoder.data(Some(document)),
+            Kind::Batch | Kind::Envelope => match self.list_in(&document) {
+                Ok(Some(json)) => {
+                    self.array = Some(Array { json, elements: Elements::default(), line, index: 0 });
+                    return None;
+                }
+                Ok(None) => return Some(self.element(&document, place)),
+                Err(error) => Err(error),
+            },
+        };
+        Some(Ingested { event: event.map_err(|error| reject(&error, place)), place })
+    }
+
+    #[inline]
+    pub fn next_element(&mut self) -> Option<Ingested> {
+        let array = self.array.as_mut()?;
+        let Some(range) = array.elements.next(&array.json) else {
+            self.array = None;
+            return None;
+        };
+        let (element, place) = (array.json.slice(range), Place { line: array.line, index: Some(array.index) });
+        array.index += 1;
+        Some(self.element(&element, place))
+    }
+
+    /// NDJSON that the request calls one thing: as one line if it is one value, and else as data.
+    fn whole_ndjson(&mut self, document: Bytes) -> Result<Outgoing, InvalidEvent> {
+        let as_line = Given { content_type: Some(MediaType::JSON.into()), ..self.form.given.clone() };
+        match Encoder::new(self.rules, &as_line).event_or_json(document.clone()) {
+            Err(InvalidEvent::Syntax(_) | InvalidEvent::Unfinished) => self.encoder.data(Some(document)),
+            event => event,
+        }
+    }
+
+    /// The array of events in a batch or an envelope; `None` for the envelope of one event.
+    fn list_in(&self, document: &Bytes) -> Result<Option<Bytes>, InvalidEvent> {
+        // Nesting is judged for each event alone.
+        let text = json::validate(document, None)?;
+        let list = if self.form.kind == Kind::Batch { Some(text) } else { envelope::events(text)? };
+        match list {
+            Some(list) if !list.trim_ascii_start().starts_with('[') => {
+                Err(InvalidEvent::Shape("a batch, like the `events` of an envelope, is a JSON array"))
+            }
+            _ => Ok(list.map(|list| document.slice_ref(list.as_bytes()))),
+        }
+    }
+
+    fn element(&mut self, json: &Bytes, place: Place) -> Ingested {
+        let event = if json.len() > self.limits.max_event_bytes {
+            Err(Rejection::too_large(self.limits.max_event_bytes))
+        } else if self.form.kind == Kind::Envelope {
+            self.envelopes.read(json, place.index.is_none())
+        } else {
+            self.encoder.event(json).map_err(Rejection::from)
+        };
+        Ingested { event, place }
+    }
+}
+
+#[cold]
+fn reject(error: &InvalidEvent, place: Place) -> Rejection {
+    let hint = match (error, place.line) {
+        (InvalidEvent::Unfinished, Some(_)) => "; if the body is one document over many lines, pass lines=false",
+        _ => "",
+    };
+    Rejection::invalid(format!("{error}{hint}"))
+}

@@ -1,0 +1,125 @@
+//! The inputs of a body that may hold many, as far as it has arrived.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use ::http::StatusCode;
+
+use super::answer::status_of_one;
+use super::content::Content;
+use super::holding::Holding;
+use super::lines::{Line, Lines};
+use super::reader::Reader;
+use crate::api::{ApiError, Ending};
+use crate::brokers::Destination;
+use crate::engine::publish::{Ingested, Place, Reason, Tally};
+
+pub struct Source<'a> {
+    content: Content<'a>,
+    lines: Lines,
+    partial_line: Holding,
+    reader: Reader<'a>,
+    has_arrived: bool,
+    inputs: u64,
+    last_rejection: Option<Reason>,
+}
+
+impl<'a> Source<'a> {
+    pub fn of_lines(content: Content<'a>, reader: Reader<'a>) -> Self {
+        let lines = Lines::new(reader.max_document_bytes());
+        Self {
+            content,
+            lines,
+            partial_line: Holding::default(),
+            reader,
+            has_arrived: false,
+            inputs: 0,
+            last_rejection: None,
+        }
+    }
+
+    /// For a body that has been read whole, and is a list that `reader` has opened.
+    pub fn of_elements(content: Content<'a>, reader: Reader<'a>) -> Self {
+        Self { has_arrived: true, ..Self::of_lines(content, reader) }
+    }
+
+    /// `None` when all that has arrived has been given.
+    #[inline]
+    pub fn next_input(&mut self) -> Option<(&Arc<Destination>, Ingested)> {
+        let input = loop {
+            if let Some(element) = self.reader.next_element() {
+                break element;
+            }
+            let Line { number, content } = self.lines.next_line()?;
+            let Some(content) = content else {
+                break Ingested {
+                    event: Err(self.reader.too_large()),
+                    place: Place { line: Some(number), index: None },
+                };
+            };
+            if let Some(input) = self.reader.open(content, Some(number)) {
+                break input;
+            }
+        };
+        self.inputs += 1;
+        if let Err(rejection) = &input.event {
+            self.last_rejection = Some(rejection.reason);
+        }
+        Some((self.reader.destination(), input))
+    }
+
+    /// Waits for more of the body, once [`Self::next_input`] has given `None`. Cancel-safe. After
+    /// an error, the line that was cut short is never given.
+    pub async fn receive(&mut self) -> Result<(), ApiError> {
+        self.partial_line.set(self.lines.partial_bytes())?;
+        match self.content.next().await? {
+            Some(piece) => self.lines.feed(piece),
+            None => {
+                self.lines.end();
+                self.has_arrived = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the whole body has been received.
+    pub fn has_arrived(&self) -> bool {
+        self.has_arrived
+    }
+
+    /// How many inputs have been given.
+    pub fn inputs(&self) -> u64 {
+        self.inputs
+    }
+
+    /// The first line of which nothing has been given, in a body that is read by line.
+    pub fn next_line(&self) -> Option<NonZeroU64> {
+        self.reader.form().by_line.then(|| self.lines.next_number())
+    }
+
+    /// Whether this may yet prove to be one event that is too large, whose status must say so.
+    pub fn is_status_open(&self) -> bool {
+        self.reader.form().may_be_single && self.inputs == 1 && self.lines.is_skipping()
+    }
+
+    /// The status of an answer that is sent whole, once every input has its result.
+    pub fn status(&self, tally: Tally) -> StatusCode {
+        if self.reader.form().may_be_single && self.inputs == 1 {
+            return status_of_one(tally, self.last_rejection);
+        }
+        StatusCode::OK
+    }
+
+    pub async fn discard(&mut self) {
+        self.content.discard().await;
+    }
+}
+
+/// Why a body that is still arriving is not read to its end.
+pub fn interruption(ending: Ending) -> ApiError {
+    match ending {
+        Ending::Draining => ApiError::unavailable("the gateway is shutting down"),
+        Ending::RouteChanged => ApiError::unavailable("the configuration of this route has changed"),
+        Ending::TokenExpired => ApiError::unauthorized("the token has expired"),
+    }
+}
