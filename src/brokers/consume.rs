@@ -62,6 +62,11 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// How many names, patterns and partitions it holds.
+    pub fn count(&self) -> usize {
+        self.topics.len() + self.patterns.len() + self.partitions.len()
+    }
+
     /// Whether a pattern brings in this topic.
     pub fn matches_pattern(&self, topic: &str) -> bool {
         self.patterns.iter().any(|pattern| pattern.matches(topic)) && self.scope.allows(topic)

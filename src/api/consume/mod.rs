@@ -1,23 +1,52 @@
-//! Every GET on a route, and the commands to its streams.
+//! `GET` on a route, as NDJSON, server-sent events or a WebSocket, and the commands that steer it.
 
+mod command;
+mod inbox;
+mod ndjson;
+mod sse;
+mod stream;
+mod websocket;
+
+use ::http::header::{ACCEPT, HeaderMap, HeaderName, UPGRADE};
 use ::http::request::Parts;
+pub use inbox::command;
 
-use super::{ApiError, Call, Principal, Transport};
+use super::{Call, Transport};
 use crate::http::{Request, Responder};
 
-pub async fn serve(_call: Call, _request: Request, responder: Responder) {
-    ApiError::not_found("consuming is not built yet").send(responder).await;
+pub fn transport(head: &Parts) -> Transport {
+    if lists(&head.headers, UPGRADE, "websocket") {
+        Transport::WebSocket
+    } else if lists(&head.headers, ACCEPT, "text/event-stream") {
+        Transport::Sse
+    } else {
+        Transport::Ndjson
+    }
 }
 
-pub fn transport(_head: &Parts) -> Transport {
-    Transport::Ndjson
+/// The setting up and the streaming are boxed apart, so that an idle stream holds only the latter.
+pub fn serve(call: Call, request: Request, responder: Responder) -> impl Future<Output = ()> {
+    let opening = Box::pin(async move {
+        match transport(&request.head) {
+            Transport::Ndjson => ndjson::open(call, responder).await,
+            Transport::Sse => sse::open(call, &request.head, responder).await,
+            Transport::WebSocket => {
+                Box::pin(websocket::serve(call, request, responder)).await;
+                None
+            }
+        }
+    });
+    async move {
+        let streaming = opening.await.map(|stream| Box::pin(stream.run()));
+        if let Some(streaming) = streaming {
+            streaming.await;
+        }
+    }
 }
 
-pub async fn command(
-    _id: &str,
-    _authenticate: impl FnOnce(&str) -> Result<Principal, ApiError>,
-    _request: Request,
-    responder: Responder,
-) {
-    ApiError::not_found("commands are not built yet").send(responder).await;
+/// Whether a header's comma-separated list has this item, whatever its case and parameters.
+fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    let mut items = values.flat_map(|value| value.split(',')).filter_map(|listed| listed.split(';').next());
+    items.any(|listed| listed.trim().eq_ignore_ascii_case(item))
 }

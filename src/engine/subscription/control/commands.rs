@@ -118,7 +118,7 @@ impl Control {
             return Err(misplaced("`partitions` cannot be read in a group, which hands them out itself"));
         }
         let interest = Interest { selection: selection.clone(), ..self.interest.clone() };
-        if selection.topics.len() + selection.patterns.len() + selection.partitions.len() > 0 {
+        if selection.count() > 0 {
             self.link.connection().broker().check_interest(&interest).map_err(BrokerError::from)?;
         }
         let added = self.consumer.reselect(selection.clone()).await?;

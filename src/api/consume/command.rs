@@ -1,0 +1,208 @@
+//! Commands as JSON, and their answers.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::api::{ApiError, Grant};
+use crate::brokers::{Partition, Pattern, Selection};
+use crate::engine::{Change, CommandError, Control};
+
+const NAMES: [&str; 8] = ["ack", "nack", "next", "begin", "commit", "rollback", "subscribe", "unsubscribe"];
+
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    Ack(Vec<String>),
+    Nack(Vec<String>),
+    Next,
+    Begin,
+    Commit,
+    Rollback,
+    Subscribe(Selection),
+    Unsubscribe(Selection),
+}
+
+/// What `subscribe` and `unsubscribe` hold.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Topics {
+    #[serde(default)]
+    topics: Vec<String>,
+    pattern: Option<String>,
+    #[serde(default)]
+    partitions: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an event id or a list of them, as strings")]
+enum Ids {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Command {
+    /// `None` unless the text is a JSON object that has a command's key and is no event.
+    pub fn parse(text: &[u8]) -> Option<Result<Self, ApiError>> {
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(text).ok()?;
+        let (name, value) = members.iter().find(|(name, _)| NAMES.contains(&name.as_str()))?;
+        if members.contains_key("specversion") {
+            return None;
+        }
+        Some(match members.len() {
+            1 => Self::read(name, value.get()),
+            _ => Err(ApiError::bad_request(format!("a command has one key, and this has others beside `{name}`"))),
+        })
+    }
+
+    pub fn unknown() -> ApiError {
+        ApiError::bad_request(format!(
+            "the body is no command: send a JSON object with one of the keys {}",
+            NAMES.join(", ")
+        ))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Ack(_) => "ack",
+            Self::Nack(_) => "nack",
+            Self::Next => "next",
+            Self::Begin => "begin",
+            Self::Commit => "commit",
+            Self::Rollback => "rollback",
+            Self::Subscribe(_) => "subscribe",
+            Self::Unsubscribe(_) => "unsubscribe",
+        }
+    }
+
+    /// Carries it out, and gives the answer.
+    pub async fn run(self, control: &mut Control, grant: &Grant) -> Result<Value, ApiError> {
+        let done = done(self.name());
+        let change = match self {
+            Self::Ack(ids) => return Ok(control.ack(ids).map(|()| done)?),
+            Self::Nack(ids) => return Ok(control.nack(ids).map(|()| done)?),
+            Self::Next => return Ok(control.ask_next().map(|()| done)?),
+            Self::Begin => return Ok(control.begin().map(|()| done)?),
+            Self::Commit => return Ok(control.commit(Vec::new()).await.map(|_| done)?),
+            Self::Rollback => return Ok(control.rollback().map(|()| done)?),
+            Self::Subscribe(wanted) => {
+                grant.check_selection(&wanted)?;
+                let change = control.plan_subscribe(wanted);
+                if change.selection.count() > grant.max_topics() {
+                    let limit = grant.max_topics();
+                    return Err(ApiError::bad_request(format!("a subscription names at most {limit} topics")));
+                }
+                change
+            }
+            Self::Unsubscribe(unwanted) => control.plan_unsubscribe(&unwanted).await?,
+        };
+        control.apply(&change).await?;
+        Ok(describe(done, &change))
+    }
+
+    fn read(name: &str, value: &str) -> Result<Self, ApiError> {
+        let malformed =
+            |error: serde_json::Error| ApiError::bad_request(format!("command `{name}` is malformed: {error}"));
+        let ids = || match serde_json::from_str(value).map_err(malformed)? {
+            Ids::One(id) => Ok::<_, ApiError>(vec![id]),
+            Ids::Many(ids) => Ok(ids),
+        };
+        let selection = || serde_json::from_str::<Topics>(value).map_err(malformed)?.into_selection(name);
+        match name {
+            "ack" => ids().map(Self::Ack),
+            "nack" => ids().map(Self::Nack),
+            "subscribe" => selection().map(Self::Subscribe),
+            "unsubscribe" => selection().map(Self::Unsubscribe),
+            _ if value != "true" => Err(ApiError::bad_request(format!("command `{name}` takes only `true`"))),
+            "next" => Ok(Self::Next),
+            "begin" => Ok(Self::Begin),
+            "commit" => Ok(Self::Commit),
+            _ => Ok(Self::Rollback),
+        }
+    }
+}
+
+impl Topics {
+    fn into_selection(self, command: &str) -> Result<Selection, ApiError> {
+        let is_empty = self.topics.is_empty() && self.pattern.is_none() && self.partitions.is_empty();
+        if is_empty || self.topics.iter().any(String::is_empty) {
+            return Err(ApiError::bad_request(format!(
+                "command `{command}` needs names in `topics`, `pattern` or `partitions`"
+            )));
+        }
+        Ok(Selection {
+            patterns: self.pattern.iter().map(|pattern| Pattern::new(pattern)).collect::<Result<_, _>>()?,
+            partitions: self
+                .partitions
+                .iter()
+                .map(|partition| partition.parse::<Partition>())
+                .collect::<Result<_, _>>()?,
+            topics: self.topics,
+            ..Selection::default()
+        })
+    }
+}
+
+/// The answer to a command that has nothing more to say.
+pub fn done(command: &str) -> Value {
+    json!({ "ok": true, "command": command })
+}
+
+fn describe(mut answer: Value, change: &Change) -> Value {
+    let Selection { topics, patterns, partitions, .. } = &change.selection;
+    answer["changed"] = change.changed.into();
+    answer["topics"] = topics.clone().into();
+    answer["patterns"] = patterns.iter().map(Pattern::as_str).collect();
+    answer["partitions"] = partitions.iter().map(Partition::to_string).collect();
+    if !change.reasons.is_empty() {
+        answer["reason"] = change.reasons.join("; ").into();
+    }
+    answer
+}
+
+impl From<CommandError> for ApiError {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Broker(error) => Self::consuming(error),
+            error @ (CommandError::Misplaced(_) | CommandError::NotOpen(_)) => Self::bad_request(error.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Option<Result<Command, String>> {
+        Command::parse(text.as_bytes()).map(|parsed| parsed.map_err(|error| error.description().to_owned()))
+    }
+
+    #[test]
+    fn data_and_events_are_no_commands() {
+        for text in ["ack", "[1]", r#"{"n":1}"#, r#"{"specversion":"1.0","next":"x"}"#, r#"{"data":{"ack":"a"}}"#] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_line_ends_change_nothing() {
+        assert_eq!(parse("\u{feff}{ \"next\" : true }\r\n"), Some(Ok(Command::Next)));
+    }
+
+    #[test]
+    fn a_malformed_command_names_its_fault() {
+        for (text, fault) in [
+            (r#"{"ack":7}"#, "as strings"),
+            (r#"{"next":false}"#, "only `true`"),
+            (r#"{"ack":"a","next":true}"#, "one key"),
+            (r#"{"subscribe":{}}"#, "needs names"),
+            (r#"{"subscribe":{"topic":"a"}}"#, "unknown field `topic`"),
+            (r#"{"subscribe":{"partitions":["a"]}}"#, "partitions"),
+        ] {
+            let error = parse(text).unwrap().unwrap_err();
+            assert!(error.contains(fault), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! WebSocket framing by tungstenite, over buffers instead of a socket.
+
+use std::io::{self, Read, Write};
+
+use bytes::{Buf, Bytes};
+use tungstenite::protocol::frame::coding::CloseCode;
+use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig, WebSocketContext};
+use tungstenite::{Error, Message};
+
+use crate::api::consume::ndjson::write_array;
+use crate::brokers::InvalidOption;
+use crate::engine::{Encoding, Format, Layout, Parcel};
+use crate::event::Raw;
+
+/// tungstenite would keep 128 KiB for each socket.
+const READ_BUFFER_BYTES: usize = 2048;
+
+/// The payload, and then one byte that tells the kind of frame.
+pub static FRAME: Layout = Layout {
+    shows_token: false,
+    write: |event, encoding, token, out| {
+        let raw = (encoding.format() == Format::Raw).then(|| event.raw());
+        match &raw {
+            None => encoding.write_structured(event, token, out),
+            Some(Raw::Json(text) | Raw::Text(text)) => out.extend_from_slice(text.as_bytes()),
+            Some(Raw::Bytes(bytes)) => out.extend_from_slice(bytes),
+            Some(Raw::Absent) => event.write_raw(out),
+        }
+        out.push(if matches!(raw, Some(Raw::Bytes(_))) { BINARY } else { TEXT });
+    },
+};
+const TEXT: u8 = 0;
+const BINARY: u8 = 1;
+
+pub struct Frames {
+    context: WebSocketContext,
+    buffers: Buffers,
+}
+
+#[derive(Default)]
+struct Buffers {
+    input: Bytes,
+    output: Vec<u8>,
+}
+
+/// The client broke the protocol or a limit.
+pub struct Violation {
+    pub code: CloseCode,
+    pub reason: String,
+}
+
+impl Frames {
+    pub fn new(max_message_bytes: usize) -> Self {
+        let config = WebSocketConfig::default()
+            .read_buffer_size(READ_BUFFER_BYTES)
+            .write_buffer_size(0)
+            .max_message_size(Some(max_message_bytes))
+            .max_frame_size(Some(max_message_bytes));
+        Self { context: WebSocketContext::new(Role::Server, Some(config)), buffers: Buffers::default() }
+    }
+
+    /// Call it only once [`Self::receive`] has nothing more.
+    pub fn feed(&mut self, input: Bytes) {
+        self.buffers.input = input;
+    }
+
+    /// The next whole message. Pings and a close are answered on the way.
+    pub fn receive(&mut self) -> Result<Option<Message>, Violation> {
+        let (code, error) = match self.context.read(&mut self.buffers) {
+            Ok(message) => return Ok(Some(message)),
+            Err(Error::Io(_) | Error::ConnectionClosed | Error::AlreadyClosed) => return Ok(None),
+            Err(error @ Error::Capacity(_)) => (CloseCode::Size, error),
+            Err(error @ Error::Utf8(_)) => (CloseCode::Invalid, error),
+            Err(error) => (CloseCode::Protocol, error),
+        };
+        Err(Violation { code, reason: error.to_string() })
+    }
+
+    pub fn send_event(&mut self, parcel: &Parcel, encoding: &Encoding) -> Result<(), InvalidOption> {
+        let mut payload = Vec::new();
+        parcel.write(encoding, &mut payload)?;
+        match payload.pop() {
+            Some(BINARY) => self.send(Message::binary(payload)),
+            _ => self.send_text(payload),
+        }
+        Ok(())
+    }
+
+    pub fn send_batch(&mut self, parcels: &[Parcel], encoding: &Encoding) -> Result<(), InvalidOption> {
+        let mut payload = Vec::new();
+        write_array(parcels, encoding, &mut payload)?;
+        self.send_text(payload);
+        Ok(())
+    }
+
+    pub fn send_text(&mut self, text: impl Into<Bytes>) {
+        self.send(Message::Text(text.into().try_into().expect("the gateway writes only UTF-8")));
+    }
+
+    pub fn ping(&mut self) {
+        self.send(Message::Ping(Bytes::new()));
+    }
+
+    pub fn close(&mut self, code: CloseCode, reason: &str) {
+        self.send(Message::Close(Some(CloseFrame { code, reason: reason.into() })));
+    }
+
+    pub fn output_len(&self) -> usize {
+        self.buffers.output.len()
+    }
+
+    pub fn take_output(&mut self) -> Vec<u8> {
+        // An answer to a ping or a close waits for a flush.
+        let _ = self.context.flush(&mut self.buffers);
+        std::mem::take(&mut self.buffers.output)
+    }
+
+    fn send(&mut self, message: Message) {
+        // The buffer takes anything, so this fails only after a close, when nothing may be sent.
+        let _ = self.context.write(&mut self.buffers, message);
+    }
+}
+
+impl Read for Buffers {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.input.is_empty() {
+            self.input = Bytes::new();
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        (&mut self.input).reader().read(into)
+    }
+}
+
+impl Write for Buffers {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.output.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

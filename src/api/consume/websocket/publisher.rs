@@ -1,0 +1,128 @@
+//! The frames of one socket on their way to the broker, singly or as a transaction.
+
+use std::future::pending;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use crate::api::{ApiError, Grant};
+use crate::brokers::{BrokerError, Outcome};
+use crate::engine::budget::Charge;
+use crate::engine::publish::{Pipeline, PublishPlan, Staged, Tally, from_frame};
+use crate::engine::{CommandError, Control};
+
+pub struct Publisher {
+    grant: Grant,
+    plan: Result<PublishPlan, ApiError>,
+    /// Failures are answered whether or not the client asked for results.
+    errors_only: bool,
+    /// Made with the first frame: most sockets only listen.
+    pipeline: Option<Box<Pipeline>>,
+    transaction: Option<Box<Transaction>>,
+}
+
+#[derive(Default)]
+struct Transaction {
+    staged: Staged,
+    charge: Charge,
+    /// Why it can only be rolled back.
+    flaw: Option<String>,
+}
+
+impl Publisher {
+    pub fn new(grant: Grant, plan: Result<PublishPlan, ApiError>, publish_results: bool) -> Self {
+        Self { grant, plan, errors_only: !publish_results, pipeline: None, transaction: None }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.pipeline.as_ref().is_some_and(|pipeline| pipeline.is_full())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.pipeline.as_ref().is_none_or(|pipeline| pipeline.is_idle())
+    }
+
+    /// An error is the frame's only answer.
+    pub fn push(&mut self, payload: Bytes, is_text: bool, in_transaction: bool) -> Result<(), ApiError> {
+        let link = self.grant.link();
+        let connection = link.connection();
+        let is_staged = in_transaction && connection.capabilities().transactions;
+        let plan = match &self.plan {
+            Ok(plan) => plan,
+            Err(error) if is_staged => return Err(self.transaction.get_or_insert_default().spoil(error.clone())),
+            Err(error) => return Err(error.clone()),
+        };
+        self.grant.traffic().received_bytes(payload.len() as u64);
+        let event = from_frame(plan, connection, payload, is_text);
+        if !is_staged {
+            let pipeline = self.pipeline.get_or_insert_with(|| Box::new(Pipeline::new(link.clone(), self.errors_only)));
+            pipeline.push(&plan.destination, event);
+            return Ok(());
+        }
+        let transaction = self.transaction.get_or_insert_default();
+        let max_bytes = connection.limits().max_transaction_bytes;
+        if transaction.staged.bytes() > max_bytes {
+            return Err(
+                transaction.spoil(ApiError::too_large(format!("a transaction holds at most {max_bytes} bytes")))
+            );
+        }
+        transaction.staged.push(&plan.destination, event);
+        transaction.charge.set(transaction.staged.bytes());
+        Ok(())
+    }
+
+    /// The next result lines. Dropping the future loses nothing.
+    pub async fn results(&mut self) -> Vec<u8> {
+        let Some(pipeline) = &mut self.pipeline else { return pending().await };
+        let mut lines = Vec::new();
+        let tally = pipeline.results(&mut lines).await;
+        pipeline.take_latency().inspect(|&latency| self.grant.traffic().publish_latency(latency));
+        self.count(tally);
+        lines
+    }
+
+    /// Commits the subscription's transaction with the events staged in it, and gives their result lines.
+    pub async fn commit(&mut self, control: &mut Control) -> (Vec<u8>, Result<(), ApiError>) {
+        let Some(mut transaction) = self.transaction.take() else {
+            return (Vec::new(), control.commit(Vec::new()).await.map(drop).map_err(Into::into));
+        };
+        let invalid = (!transaction.staged.is_valid()).then(|| "one of its events is invalid".to_owned());
+        let began = Instant::now();
+        let outcomes = match transaction.flaw.take().or(invalid) {
+            Some(flaw) => control.rollback().and(Err(BrokerError::Refused(format!("rolled back: {flaw}")).into())),
+            None => control.commit(transaction.staged.batches()).await,
+        };
+        self.grant.traffic().publish_latency(began.elapsed());
+        let outcomes = outcomes.map_err(|error| match error {
+            CommandError::Broker(error) => error,
+            other => BrokerError::Refused(other.to_string()),
+        });
+        let answer = outcomes.as_ref().map(drop).map_err(|error| ApiError::publishing(error.clone()));
+        (self.conclude(transaction.staged, outcomes), answer)
+    }
+
+    /// Forgets the staged events, and gives their result lines.
+    pub fn roll_back(&mut self) -> Vec<u8> {
+        let rolled_back = Err(BrokerError::Refused("rolled back".to_owned()));
+        self.transaction.take().map(|transaction| self.conclude(transaction.staged, rolled_back)).unwrap_or_default()
+    }
+
+    /// The answer to `commit` or `rollback` speaks for all, so only a client that asked gets a line for each.
+    fn conclude(&self, staged: Staged, outcomes: Result<Vec<Outcome>, BrokerError>) -> Vec<u8> {
+        let mut lines = Vec::new();
+        self.count(staged.write_results(outcomes, &mut lines));
+        if self.errors_only { Vec::new() } else { lines }
+    }
+
+    fn count(&self, tally: Tally) {
+        self.grant.traffic().published(tally.published);
+        self.grant.traffic().failed(tally.failed);
+    }
+}
+
+impl Transaction {
+    fn spoil(&mut self, error: ApiError) -> ApiError {
+        self.flaw.get_or_insert_with(|| error.description().to_owned());
+        error
+    }
+}

@@ -1,0 +1,307 @@
+//! The loop of one open WebSocket.
+
+use std::future::pending;
+use std::io;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
+use monoio::time::{sleep_until, timeout};
+use tungstenite::Message;
+use tungstenite::protocol::frame::coding::CloseCode;
+
+use super::frames::{FRAME, Frames, Violation};
+use super::publisher::Publisher;
+use crate::api::consume::command::{Command, done};
+use crate::api::consume::stream::FAREWELL;
+use crate::api::{ApiError, Ending, Grant, StreamPlan};
+use crate::brokers::BrokerError;
+use crate::engine::{Encoding, Step, Subscription};
+use crate::http::Socket;
+
+pub struct Session {
+    socket: Rc<Socket>,
+    frames: Frames,
+    grant: Grant,
+    publisher: Publisher,
+    outgoing: Option<Outgoing>,
+    writing: Option<LocalBoxFuture<'static, io::Result<()>>>,
+    /// When the client last sent or took anything, and whether it has been pinged since.
+    heard_at: Instant,
+    is_pinged: bool,
+}
+
+struct Outgoing {
+    subscription: Subscription,
+    encoding: Encoding,
+    takes_commands: bool,
+    step: StepState,
+}
+
+/// Where the subscription's last step is.
+#[derive(Clone, Copy, PartialEq)]
+enum StepState {
+    Written,
+    Buffered,
+    Writing,
+}
+
+enum Stop {
+    /// The gateway closes, after an error frame if there is a fault.
+    Close(CloseCode, Option<ApiError>),
+    ClosedByClient,
+    Gone,
+}
+
+impl Session {
+    pub fn new(socket: Socket, grant: Grant, plan: StreamPlan, subscription: Option<Subscription>) -> Self {
+        let outgoing = subscription.zip(plan.consume).map(|(subscription, plan)| Outgoing {
+            subscription,
+            encoding: Encoding::new(&FRAME, &plan),
+            takes_commands: plan.commands,
+            step: StepState::Written,
+        });
+        Self {
+            socket: Rc::new(socket),
+            frames: Frames::new(grant.link().connection().limits().max_event_bytes),
+            publisher: Publisher::new(grant.clone(), plan.publish, plan.publish_results),
+            grant,
+            outgoing,
+            writing: None,
+            heard_at: Instant::now(),
+            is_pinged: false,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let _counted = self.outgoing.as_ref().map(|_| self.grant.traffic().subscription());
+        let Err(stop) = self.converse().await;
+        Box::pin(self.end(stop)).await;
+    }
+
+    async fn converse(&mut self) -> Result<std::convert::Infallible, Stop> {
+        let mut ending = pin!(self.grant.ending());
+        let limits = self.grant.link().connection().limits();
+        let (max_output, silence) = (limits.consumer_buffer_bytes, limits.silent_peer_timeout);
+        loop {
+            let may_read = !self.publisher.is_full() && self.frames.output_len() < max_output;
+            if may_read && let Some(message) = self.frames.receive()? {
+                self.take(message).await?;
+                continue;
+            }
+            self.start_write();
+            let is_listening = may_read && self.writing.is_none();
+            let silent_until = self.heard_at + if self.is_pinged { silence } else { silence / 3 };
+            tokio::select! {
+                biased;
+                reason = &mut ending => return Err(reason.into()),
+                Some(written) = OptionFuture::from(self.writing.as_mut()) => self.finish_write(written)?,
+                lines = self.publisher.results() => self.send_lines(lines),
+                step = next_step(&mut self.outgoing) => self.send_step(step)?,
+                input = self.socket.read(), if may_read => {
+                    self.frames.feed(input.ok().flatten().ok_or(Stop::Gone)?);
+                    (self.heard_at, self.is_pinged) = (Instant::now(), false);
+                }
+                () = sleep_until(silent_until.into()), if is_listening => {
+                    if std::mem::replace(&mut self.is_pinged, true) {
+                        return Err(Stop::Close(CloseCode::Away, None));
+                    }
+                    self.heard_at = self.heard_at.max(Instant::now() - silence / 3);
+                    self.frames.ping();
+                }
+            }
+        }
+    }
+
+    async fn take(&mut self, message: Message) -> Result<(), Stop> {
+        let (payload, is_text) = match message {
+            Message::Text(text) => (Bytes::from(text), true),
+            Message::Binary(bytes) => (bytes, false),
+            Message::Close(_) => return Err(Stop::ClosedByClient),
+            Message::Ping(_) | Message::Pong(_) | Message::Frame(_) => return Ok(()),
+        };
+        let outgoing = self.outgoing.as_mut().filter(|outgoing| outgoing.takes_commands);
+        let control = outgoing.and_then(|outgoing| outgoing.subscription.control());
+        let command = (is_text && control.is_some()).then(|| Command::parse(&payload)).flatten();
+        match command {
+            Some(Ok(command)) => Box::pin(self.obey(command)).await,
+            Some(Err(error)) => self.frames.send_text(error.json()),
+            None => {
+                let in_transaction = control.is_some_and(|control| control.is_in_transaction());
+                if let Err(error) = self.publisher.push(payload, is_text, in_transaction) {
+                    self.settle().await;
+                    self.send_error(&error, ("published", false.into()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn obey(&mut self, command: Command) {
+        let name = command.name();
+        // So that results keep the order of the frames.
+        if matches!(command, Command::Commit | Command::Rollback) {
+            self.settle().await;
+        }
+        let Some(control) = self.outgoing.as_mut().and_then(|outgoing| outgoing.subscription.control()) else { return };
+        let is_answered = !matches!(command, Command::Ack(_) | Command::Nack(_) | Command::Next);
+        let (lines, answer) = match command {
+            Command::Commit => {
+                let (lines, committed) = self.publisher.commit(control).await;
+                (lines, committed.map(|()| done(name)))
+            }
+            Command::Rollback => (self.publisher.roll_back(), command.run(control, &self.grant).await),
+            command => (Vec::new(), command.run(control, &self.grant).await),
+        };
+        self.send_lines(lines);
+        match answer {
+            Ok(answer) if is_answered => self.frames.send_text(answer.to_string()),
+            Ok(_) => {}
+            Err(error) => self.send_error(&error, ("command", name.into())),
+        }
+    }
+
+    /// Waits for the results of all that has been pushed.
+    async fn settle(&mut self) {
+        while !self.publisher.is_idle() {
+            let lines = self.publisher.results().await;
+            self.send_lines(lines);
+        }
+    }
+
+    fn send_step(&mut self, step: Result<Step, BrokerError>) -> Result<(), Stop> {
+        let Some(Outgoing { encoding, step: state, .. }) = &mut self.outgoing else { return Ok(()) };
+        let (sent, events) = match step? {
+            Step::Events(parcels) => {
+                (parcels.iter().try_for_each(|parcel| self.frames.send_event(parcel, encoding)), parcels.len())
+            }
+            Step::Batch(parcels) => (self.frames.send_batch(&parcels, encoding), parcels.len()),
+            Step::Heartbeat => {
+                self.frames.ping();
+                (Ok(()), 0)
+            }
+            Step::End => return Err(Stop::Close(CloseCode::Normal, None)),
+        };
+        *state = StepState::Buffered;
+        self.grant.traffic().delivered(events as u64);
+        Ok(sent.map_err(BrokerError::from)?)
+    }
+
+    fn send_lines(&mut self, lines: Vec<u8>) {
+        let lines = Bytes::from(lines);
+        for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            self.frames.send_text(lines.slice_ref(line));
+        }
+    }
+
+    /// The extra member says what the error is about, since a socket has no request to pair it with.
+    fn send_error(&mut self, error: &ApiError, (name, value): (&str, serde_json::Value)) {
+        let mut frame = serde_json::json!(error);
+        frame[name] = value;
+        self.frames.send_text(frame.to_string());
+    }
+
+    fn start_write(&mut self) {
+        if self.writing.is_some() {
+            return;
+        }
+        let (socket, output) = (Rc::clone(&self.socket), self.frames.take_output());
+        if output.is_empty() {
+            return;
+        }
+        self.grant.traffic().sent_bytes(output.len() as u64);
+        self.writing = Some(Box::pin(async move { socket.write(output).await }));
+        if let Some(outgoing) = self.outgoing.as_mut().filter(|outgoing| outgoing.step == StepState::Buffered) {
+            outgoing.step = StepState::Writing;
+        }
+    }
+
+    fn finish_write(&mut self, written: io::Result<()>) -> Result<(), Stop> {
+        self.writing = None;
+        written.map_err(|_| Stop::Gone)?;
+        if let Some(outgoing) = self.outgoing.as_mut().filter(|outgoing| outgoing.step == StepState::Writing) {
+            outgoing.step = StepState::Written;
+            outgoing.subscription.written();
+            // A client that takes events is there, however far behind them a ping would be.
+            (self.heard_at, self.is_pinged) = (Instant::now(), false);
+        }
+        Ok(())
+    }
+
+    /// Events that came in whole are published even if their sender has left.
+    async fn end(mut self, stop: Stop) {
+        self.settle().await;
+        let lines = self.publisher.roll_back();
+        self.send_lines(lines);
+        let closed = OptionFuture::from(self.outgoing.take().map(|outgoing| outgoing.subscription.close())).await;
+        let stop = match (stop, closed) {
+            (Stop::Close(CloseCode::Normal, None), Some(Err(error))) => error.into(),
+            (stop, _) => stop,
+        };
+        match &stop {
+            Stop::Gone => return,
+            Stop::ClosedByClient => {}
+            Stop::Close(code, fault) => {
+                fault.as_ref().inspect(|fault| self.frames.send_text(fault.json()));
+                self.frames.close(*code, fault.as_ref().map_or("", ApiError::code));
+            }
+        }
+        let patience =
+            if matches!(stop, Stop::Close(CloseCode::Normal | CloseCode::Again, _)) { 30 * FAREWELL } else { FAREWELL };
+        let _ = timeout(patience, self.part(matches!(stop, Stop::Close(..)))).await;
+    }
+
+    /// Closing with input unread would reset the connection, and could take the last frames with it.
+    async fn part(&mut self, awaits_close: bool) -> io::Result<()> {
+        OptionFuture::from(self.writing.take()).await.transpose()?;
+        self.socket.write(self.frames.take_output()).await?;
+        let farewell = async {
+            while let Ok(message) = self.frames.receive() {
+                match message {
+                    Some(Message::Close(_)) => return Ok(()),
+                    Some(_) => {}
+                    None => self.frames.feed(self.socket.read().await?.ok_or(io::ErrorKind::UnexpectedEof)?),
+                }
+            }
+            while self.socket.read().await?.is_some() {}
+            Ok(())
+        };
+        if awaits_close { timeout(FAREWELL, farewell).await? } else { Ok(()) }
+    }
+}
+
+/// While the last step is not yet written, only overdue events are tended.
+async fn next_step(outgoing: &mut Option<Outgoing>) -> Result<Step, BrokerError> {
+    match outgoing {
+        Some(Outgoing { subscription, step: StepState::Written, .. }) => subscription.next_step().await,
+        Some(Outgoing { subscription, .. }) => match subscription.tend().await {},
+        None => pending().await,
+    }
+}
+
+impl From<Violation> for Stop {
+    fn from(Violation { code, reason }: Violation) -> Self {
+        Self::Close(
+            code,
+            Some(if code == CloseCode::Size { ApiError::too_large(reason) } else { ApiError::bad_request(reason) }),
+        )
+    }
+}
+
+impl From<BrokerError> for Stop {
+    fn from(error: BrokerError) -> Self {
+        let may_pass = matches!(error, BrokerError::Unavailable(_) | BrokerError::SlowConsumer);
+        Self::Close(if may_pass { CloseCode::Again } else { CloseCode::Error }, Some(ApiError::consuming(error)))
+    }
+}
+
+impl From<Ending> for Stop {
+    fn from(ending: Ending) -> Self {
+        Self::Close(
+            if ending == Ending::TokenExpired { CloseCode::Policy } else { CloseCode::Away },
+            Some(ending.into()),
+        )
+    }
+}
