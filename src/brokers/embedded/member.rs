@@ -18,7 +18,6 @@ type Answer = Result<Vec<Grant>, BrokerError>;
 pub struct Member {
     running: Arc<Running>,
     id: MemberId,
-    max_fetch: usize,
     /// The keeper's answer to a fetch that was dropped just as it came.
     answer: Option<Answer>,
     undelivered: VecDeque<Delivery>,
@@ -33,8 +32,7 @@ struct Asking<'a> {
 impl Member {
     pub async fn join(running: Arc<Running>, interest: Interest) -> Result<Self, BrokerError> {
         let (id, confirmation) = running.hub().join(&interest)?;
-        let max_fetch = interest.prefetch.map_or(usize::MAX, |prefetch| prefetch.max(1) as usize);
-        let member = Self { running, id, max_fetch, answer: None, undelivered: VecDeque::new() };
+        let member = Self { running, id, answer: None, undelivered: VecDeque::new() };
         confirmed(confirmation).await?;
         Ok(member)
     }
@@ -44,7 +42,7 @@ impl Member {
             return answer;
         }
         let (sender, reply) = oneshot::channel();
-        self.running.send(Command::Want(Want { member: self.id, max: max.min(self.max_fetch), reply: sender }));
+        self.running.send(Command::Want(Want { member: self.id, max, reply: sender }));
         let mut asking = Asking { reply, late_answer: &mut self.answer };
         (&mut asking.reply).await.map_err(|_| keeper::stopped())?
     }

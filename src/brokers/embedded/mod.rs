@@ -14,6 +14,8 @@ mod queues;
 mod reader;
 mod store;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 mod wildcards;
 
 use std::rc::Rc;
