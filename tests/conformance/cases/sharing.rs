@@ -135,5 +135,5 @@ fn leave(rig: &Rig, place: &Place, client: Subscriber, go: fn(Subscriber)) {
 
 fn open_subscriptions(rig: &Rig) -> u64 {
     let status = rig.gateway.get("/admin/status").send().json();
-    status["open_subscriptions"].as_u64().unwrap_or_else(|| panic!("no count in {status}"))
+    status["subscriptions"].as_u64().unwrap_or_else(|| panic!("no count in {status}"))
 }

@@ -43,7 +43,12 @@ const SERVER: usize = 1;
 
 impl Relay {
     pub fn to(target: SocketAddr) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        Self::between(SocketAddr::from(([127, 0, 0, 1], 0)), target)
+    }
+
+    /// On a port known beforehand, for a server that advertises it.
+    pub fn between(listen: SocketAddr, target: SocketAddr) -> Self {
+        let listener = TcpListener::bind(listen).expect("a free port");
         let relay = Self { address: listener.local_addr().expect("a bound address"), shared: Arc::default() };
         let shared = Arc::clone(&relay.shared);
         thread::spawn(move || accept(&listener, target, &shared));
