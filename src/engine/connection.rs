@@ -67,6 +67,11 @@ impl Connection {
         Health { state: worst.unwrap_or(ConnectionState::Connecting), last_error: self.last_error.lock().clone() }
     }
 
+    /// How many broker subscriptions serve its shared feeds now.
+    pub fn open_feeds(&self) -> usize {
+        self.feeds.count()
+    }
+
     pub(super) fn feeds(&self) -> &Feeds {
         &self.feeds
     }

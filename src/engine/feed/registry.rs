@@ -40,6 +40,10 @@ pub(super) enum Entry {
 }
 
 impl Feeds {
+    pub fn count(&self) -> usize {
+        self.0.lock().values().map(|family| family.feeds.len()).sum()
+    }
+
     /// `None` when too many are catching up, and the subscriber should ask again shortly.
     pub(super) fn seat(&self, key: &Arc<Interest>, start: &Start, max_catch_up: usize) -> Option<Seat> {
         let mut families = self.0.lock();
