@@ -32,7 +32,8 @@ fn digits_escapes_and_order_survive() {
 
 #[test]
 fn a_structured_payload_is_the_clients_own_bytes() {
-    let event = "{ \"id\":\"e\\u0031\",\n \"spec\\u0076ersion\":\"1.0\", \"source\":\"/s\",\"type\":\"t\",\"subject\":null}";
+    let event =
+        "{ \"id\":\"e\\u0031\",\n \"spec\\u0076ersion\":\"1.0\", \"source\":\"/s\",\"type\":\"t\",\"subject\":null}";
     let message = encode(in_mode(ContentMode::Structured), event).unwrap();
     assert_eq!(message.payload(), Some(event.as_bytes()));
     assert_eq!(message.content_type(), Some("application/cloudevents+json"));

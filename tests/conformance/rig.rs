@@ -64,14 +64,14 @@ impl Stand {
         lines[lines.len().saturating_sub(5)..].iter().map(|line| format!("  gateway: {line}\n")).collect()
     }
 
-    /// A gateway that may not be connected yet.
-    pub fn launch(&self, fixture: &dyn Fixture, url: &str) -> Gateway {
-        let config = format!("[connections.main]\nurl = {url:?}\n{}\n{ROUTES}", fixture.settings());
+    /// A gateway that may not be connected yet. `limits` holds the lines of its `[limits]` table.
+    pub fn launch(&self, fixture: &dyn Fixture, url: &str, limits: &str) -> Gateway {
+        let config = format!("[limits]\n{limits}\n[connections.main]\nurl = {url:?}\n{}\n{ROUTES}", fixture.settings());
         self.driver.iter().fold(Gateway::builder().config(&config), |launch, driver| launch.driver(driver)).start()
     }
 
-    fn connected_gateway(&self, fixture: &dyn Fixture) -> Arc<Gateway> {
-        let gateway = self.launch(fixture, &fixture.url());
+    fn connected_gateway(&self, fixture: &dyn Fixture, limits: &str) -> Arc<Gateway> {
+        let gateway = self.launch(fixture, &fixture.url(), limits);
         gateway.wait_ready();
         Arc::new(gateway)
     }
@@ -89,13 +89,17 @@ pub struct Rig<'a> {
 impl<'a> Rig<'a> {
     pub fn shared(stand: &'a Stand, transport: Transport) -> Self {
         let fixture = Arc::clone(stand.fixture.get_or_init(|| (stand.subject.open)(&required_env).into()));
-        let gateway = Arc::clone(stand.gateway.get_or_init(|| stand.connected_gateway(&*fixture)));
+        let gateway = Arc::clone(stand.gateway.get_or_init(|| stand.connected_gateway(&*fixture, "")));
         Self { stand, broker: stand.capabilities, fixture, gateway, transport }
     }
 
     /// The same rig on a new gateway.
     pub fn with_own_gateway(&self) -> Self {
-        Self { gateway: self.stand.connected_gateway(&*self.fixture), ..self.clone() }
+        self.with_limits("")
+    }
+
+    pub fn with_limits(&self, limits: &str) -> Self {
+        Self { gateway: self.stand.connected_gateway(&*self.fixture, limits), ..self.clone() }
     }
 
     pub fn place(&self, usage: Usage) -> Place {

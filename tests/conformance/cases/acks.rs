@@ -1,5 +1,6 @@
 //! Clients that acknowledge for themselves.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -14,6 +15,7 @@ pub fn cases() -> Vec<Case> {
         case!(acks_count_in_any_order),
         case!(the_position_never_passes_an_open_event),
         case!(an_unacknowledged_event_comes_again),
+        case!(open_events_outlast_a_rebalance).once(),
         case!(take_ends_once_its_events_are_acknowledged),
         case!(an_ack_means_the_oldest_event_with_that_id),
         Case::new("a_nack_brings_the_event_again", |rig| nack(rig, &rig.place(Usage::Shared))),
@@ -55,6 +57,23 @@ fn an_unacknowledged_event_comes_again(rig: &Rig) {
     expect_events(&mut worker, 0..3);
     worker.reset();
     rig.expect_waiting(&place, 0..3);
+}
+
+fn open_events_outlast_a_rebalance(rig: &Rig) {
+    let place = rig.partitioned_place(Usage::Shared);
+    let mut first = rig.subscribe(&place, "acks=client");
+    rig.publish_keyed(&place, 0..12);
+    let events = first.events(12);
+    let (open, done) = events.split_at(6);
+    // The later events are acknowledged, half of them before a second member comes and half after.
+    first.ack_all(&done[..3]);
+    let mut second = rig.subscribe(&place, "");
+    first.ack_all(&done[3..]);
+    first.close();
+    let mut missing = BTreeSet::from_iter(numbers(open));
+    while !missing.is_empty() {
+        missing.remove(&number(&second.event()));
+    }
 }
 
 fn take_ends_once_its_events_are_acknowledged(rig: &Rig) {

@@ -1,14 +1,19 @@
 //! What counts as consumed, in each delivery mode.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use sluicegate::brokers::Acks;
+use testkit::{End, Subscriber};
 
 use crate::case::{Case, case, has_acks};
 use crate::fixture::{Place, Usage};
 use crate::rig::{QUIET, Rig, expect_events, number, numbers, sorted};
 
 const SMALL_BUFFER: usize = 8 * 1024;
+const SMALL_LIMIT: &str = "consumer_buffer_bytes = 1048576";
+/// So many padded events are more than that limit and the sockets hold together.
+const FAR_BEHIND: u64 = 224;
 
 pub fn cases() -> Vec<Case> {
     let on_queues = [
@@ -21,6 +26,7 @@ pub fn cases() -> Vec<Case> {
     let others = [
         case!(at_least_once_needs_no_group).when(|broker| broker.acks == Acks::Always),
         case!(a_stalled_client_slows_only_itself_and_misses_nothing).when(|broker| !broker.replay.is_empty()),
+        case!(a_stalled_client_is_never_thinned_out_in_silence),
     ];
     on_queues.map(|case| case.when(has_acks)).into_iter().chain(others).collect()
 }
@@ -53,7 +59,7 @@ fn what_was_not_written_comes_again(rig: &Rig) {
     // The sockets may have taken so many, half a megabyte, which a killed client loses.
     const MAYBE_WRITTEN: u64 = 16;
     let place = rig.queue();
-    publish_padded(rig, &place, COUNT);
+    publish_padded(rig, &place, 0..COUNT);
     let mut stalled = rig.get(&place, "delivery=at-least-once").receive_buffer(SMALL_BUFFER).subscribe(rig.transport);
     expect_events(&mut stalled, 0..1);
     // Time for a faulty gateway to acknowledge what it has only fetched.
@@ -81,19 +87,37 @@ fn at_least_once_needs_no_group(rig: &Rig) {
 }
 
 fn a_stalled_client_slows_only_itself_and_misses_nothing(rig: &Rig) {
-    // More than the sockets between the gateway and the client hold.
-    const COUNT: u64 = 160;
-    let place = rig.place(Usage::Replayable);
-    let mut stalled = rig.get(&place, "").receive_buffer(8 * SMALL_BUFFER).subscribe(rig.transport);
-    let mut lively = rig.subscribe(&place, "");
-    publish_padded(rig, &place, COUNT);
-    expect_events(&mut lively, 0..COUNT);
-    expect_events(&mut stalled, 0..COUNT);
+    let rig = rig.with_limits(SMALL_LIMIT);
+    let mut stalled = fall_behind(&rig, &rig.place(Usage::Replayable));
+    expect_events(&mut stalled, 0..FAR_BEHIND);
 }
 
-fn publish_padded(rig: &Rig, place: &Place, count: u64) {
+fn a_stalled_client_is_never_thinned_out_in_silence(rig: &Rig) {
+    let rig = rig.with_limits(SMALL_LIMIT);
+    let mut stalled = fall_behind(&rig, &rig.place(Usage::Broadcast));
+    for expected in 0..FAR_BEHIND {
+        let line = stalled.message().json();
+        if line["error"] == "slow_consumer" {
+            return assert_eq!(stalled.read_to_end(), (Vec::new(), End::Cut));
+        }
+        assert_eq!(number(&line), expected);
+    }
+}
+
+/// A subscriber that has read nothing while another read [`FAR_BEHIND`] events.
+fn fall_behind(rig: &Rig, place: &Place) -> Subscriber {
+    const STEP: u64 = 8;
+    let stalled = rig.get(place, "").receive_buffer(8 * SMALL_BUFFER).subscribe(rig.transport);
+    let mut lively = rig.subscribe(place, "");
+    for first in (0..FAR_BEHIND).step_by(STEP as usize) {
+        publish_padded(rig, place, first..first + STEP);
+        expect_events(&mut lively, first..first + STEP);
+    }
+    stalled
+}
+
+fn publish_padded(rig: &Rig, place: &Place, numbers: Range<u64>) {
     let padding = "x".repeat(32 * 1024);
-    let lines: String = (0..count).map(|number| format!("{{\"n\":{number},\"padding\":\"{padding}\"}}\n")).collect();
-    let results = rig.post(place, "").content_type("application/x-ndjson").body(lines).send().published();
-    assert_eq!(results.len() as u64, count);
+    let lines: String = numbers.map(|number| format!("{{\"n\":{number},\"padding\":\"{padding}\"}}\n")).collect();
+    rig.post(place, "").content_type("application/x-ndjson").body(lines).send().published();
 }

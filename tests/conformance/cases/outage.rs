@@ -30,8 +30,11 @@ fn calls_get_503_until_the_broker_is_back(shared: &Rig) {
         let (relay, url) = Relay::for_url(&shared.fixture.url());
         (Switch::Relay(relay), Arc::clone(&shared.fixture), url)
     };
-    let launch =
-        || Rig { gateway: Arc::new(stand.launch(&*fixture, &url)), fixture: Arc::clone(&fixture), ..shared.clone() };
+    let launch = || Rig {
+        gateway: Arc::new(stand.launch(&*fixture, &url, "")),
+        fixture: Arc::clone(&fixture),
+        ..shared.clone()
+    };
 
     let rig = launch();
     rig.gateway.wait_ready();

@@ -9,6 +9,8 @@ use crate::case::{Case, can_share, case, has_acks};
 use crate::fixture::{Place, Usage};
 use crate::rig::{QUIET, Rig, expect_events, number, sorted};
 
+const LAG: &str = "/admin/connections/main/lag";
+
 pub fn cases() -> Vec<Case> {
     vec![
         Case::new("a_subscription_is_in_place_at_its_head", |rig| is_in_place_at_the_head(rig, Usage::Broadcast)),
@@ -18,6 +20,8 @@ pub fn cases() -> Vec<Case> {
         case!(a_late_subscriber_starts_at_the_end),
         case!(members_share_the_events).when(can_share),
         case!(each_group_gets_every_event).once().when(|broker| broker.groups),
+        case!(lag_counts_what_a_group_has_not_acknowledged).once().when(|broker| broker.lag),
+        case!(lag_is_refused).once().when(|broker| !broker.lag),
         case!(a_subscriber_leaves_nothing_behind),
         case!(a_member_leaves_only_its_groups_position).when(can_share),
     ]
@@ -100,6 +104,24 @@ fn each_group_gets_every_event(rig: &Rig) {
     for member in &mut members {
         expect_events(member, 0..10);
     }
+}
+
+fn lag_counts_what_a_group_has_not_acknowledged(rig: &Rig) {
+    let place = rig.backlog(5);
+    assert_eq!(rig.subscribe(&place, "take=2").rest().len(), 2);
+    // Without groups, the queue is the group.
+    let group = if rig.broker.groups { &place.group } else { &place.name };
+    let request = rig.gateway.get(LAG).option("group", group).option("topic", &place.name);
+    eventually("the lag is 3", || {
+        let response = request.send();
+        assert_eq!(response.status, 200, "{response:?}");
+        response.json()["lag"] == 3
+    });
+}
+
+fn lag_is_refused(rig: &Rig) {
+    let description = rig.gateway.get(LAG).option("group", "billing").send().expect_error(400, "bad_request");
+    assert!(description.contains(rig.broker.name), "{description}");
 }
 
 fn a_subscriber_leaves_nothing_behind(rig: &Rig) {
