@@ -73,7 +73,7 @@ run)
     "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format --config "$dir/server.properties" \
       --cluster-id=c2x1aWNlZ2F0ZS10ZXN0cw \
       --add-scram "SCRAM-SHA-256=[name=$user,password=$password]" \
-      --add-scram "SCRAM-SHA-512=[name=$user,password=$password]"
+      --add-scram "SCRAM-SHA-512=[name=$user,password=$password]" >/dev/null
   fi
   exec "${java[@]}" -Xmx1g kafka.Kafka "$dir/server.properties"
   ;;
@@ -88,6 +88,7 @@ TEST_KAFKA_SASL_URL=kafka://127.0.0.1:$((port + 3))
 TEST_KAFKA_RELAY_TARGET=127.0.0.1:$((port + 4))
 TEST_KAFKA_RELAY_ADDRESS=127.0.0.1:$((port + 5))
 TEST_KAFKA_CERTIFICATES=$dir/tls
+TEST_KAFKA_JARS=$CACHE/kafka/lib
 TEST_KAFKA_USER=$user
 TEST_KAFKA_PASSWORD=$password
 EOF

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::percent_decode_str;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
+use super::address::Address;
 use super::oauth::Tokens;
 use super::{CLIENT_ID, GROUP_INSTANCE_ID};
 use crate::brokers::{Context, Interest, Settings, Tls};
@@ -92,15 +92,6 @@ pub struct Config {
     given: BTreeMap<String, String>,
     pub tokens: Option<Tokens>,
     max_event_bytes: usize,
-}
-
-#[derive(Debug, Default, PartialEq)]
-struct Address {
-    servers: String,
-    tls: bool,
-    username: Option<String>,
-    password: Option<String>,
-    mechanism: Option<String>,
 }
 
 impl Config {
@@ -270,34 +261,4 @@ fn fix_for_group(config: &mut ClientConfig, group: &str) {
         config.set(*name, *value);
     }
     config.set("group.id", group);
-}
-
-impl Address {
-    /// A list of hosts is no URL by the standard, so this cannot be left to `url`.
-    fn parse(url: &str) -> Result<Self, &'static str> {
-        const FORM: &str = "must be kafka://[user:password@]host:port[,host:port…][?mechanism=NAME]";
-        let (scheme, rest) = url.split_once("://").ok_or(FORM)?;
-        let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(login, rest)| (Some(login), rest));
-        let (servers, mechanism) = match rest.split_once('?') {
-            Some((servers, query)) => (servers, Some(query.strip_prefix("mechanism=").ok_or(FORM)?.to_owned())),
-            None => (rest, None),
-        };
-        let servers: Vec<&str> = servers.trim_end_matches('/').split(',').map(str::trim).collect();
-        let is_server = |server: &&str| {
-            url::Url::parse(&format!("kafka://{server}"))
-                .is_ok_and(|url| url.has_host() && url.path().is_empty() && url.fragment().is_none())
-        };
-        if !servers.iter().all(is_server) {
-            return Err(FORM);
-        }
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (username, password) = login.map(|login| login.split_once(':').ok_or(FORM)).transpose()?.unzip();
-        Ok(Self {
-            servers: servers.join(","),
-            tls: scheme.eq_ignore_ascii_case("kafkas"),
-            username: username.map(decode),
-            password: password.map(decode),
-            mechanism,
-        })
-    }
 }

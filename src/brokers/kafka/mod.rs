@@ -1,5 +1,6 @@
 //! Apache Kafka, and the servers that speak its protocol, through librdkafka.
 
+mod address;
 mod binding;
 mod client;
 mod config;

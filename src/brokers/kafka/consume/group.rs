@@ -1,33 +1,28 @@
-//! Membership of a consumer group: its rebalances and its offsets.
+//! Membership of a consumer group: joining, rebalances and leaving.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::consumer::{CommitMode, Consumer, RebalanceProtocol};
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::Offset;
+use rdkafka::consumer::{Consumer, RebalanceProtocol};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
+use super::commit::RETRY_PAUSE;
 use super::ledger::{State, Track};
 use super::select::Starts;
 use super::start::{Point, expired};
 use super::subscription::{Notice, Notices, Subscription};
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::handle::PATIENCE;
-use crate::brokers::kafka::layout::{self, Layout, Offsets};
-use crate::brokers::kafka::transact::{self, Transactions};
-use crate::brokers::{Batch, BrokerError, Lane, Outcome, Selection, Tag};
+use crate::brokers::kafka::layout::{self, Layout};
+use crate::brokers::{BrokerError, Lane, Selection};
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a rebalance waits for open deliveries, which would otherwise repeat at the next owner.
 const HAND_OVER: Duration = Duration::from_millis(500);
-/// Acknowledgements that come this soon after a commit share the next one.
-const COMMIT_PAUSE: Duration = Duration::from_millis(5);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// How many messages are looked at for the markers between them, when a member leaves.
-const LOOK_AHEAD: usize = 256;
 
 #[derive(Default)]
 pub struct Group {
@@ -36,7 +31,8 @@ pub struct Group {
     /// Patterns are matched here and not by librdkafka, whose dialect differs and which knows no scope.
     topics: RefCell<BTreeSet<Arc<str>>>,
     rebalancing: Cell<bool>,
-    progress: Notify,
+    /// Says that there may be a position to store.
+    pub progress: Notify,
 }
 
 impl Group {
@@ -117,69 +113,10 @@ impl Subscription {
         self.unassign(&lanes).await
     }
 
-    pub fn note_progress(&self) {
-        if let Some(group) = &self.group {
-            group.progress.notify_one();
-            self.changed.notify_waiters();
-        }
-    }
-
-    pub async fn progress(&self) {
-        match &self.group {
-            Some(group) => group.progress.notified().await,
-            None => std::future::pending().await,
-        }
-    }
-
-    pub async fn store_progress(&self) {
-        let turn = self.turn.lock().await;
-        let stored = self.store().await;
-        drop(turn);
-        self.changed.notify_waiters();
-        match stored {
-            Ok(()) => sleep(COMMIT_PAUSE).await,
-            Err(BrokerError::Unavailable(_)) => {
-                sleep(RETRY_PAUSE).await;
-                self.note_progress();
-            }
-            Err(error) => self.fail(error),
-        }
-    }
-
-    /// It has the turn throughout, so no partition leaves and no other commit crosses this one.
-    pub async fn transact(
-        &self,
-        transactions: &Transactions,
-        batches: Vec<Batch>,
-        tags: &[Tag],
-    ) -> Result<Vec<Outcome>, BrokerError> {
-        self.until(PATIENCE, || !self.ledger.borrow().tracks().any(|track| is_suspended(track))).await?;
-        let _turn = self.take_turn().await?;
-        let positions = self.ledger.borrow().positions_after(tags)?;
-        let member = self.handle.call(|consumer| consumer.group_metadata()).await;
-        let member = member.ok_or_else(|| BrokerError::Refused("this member has left its group".to_owned()))?;
-        let result = transactions.run(batches, Some(transact::Offsets { list: to_list(&positions), member })).await;
-        let mut ledger = self.ledger.borrow_mut();
-        match &result {
-            Ok(_) => {
-                ledger.ack(tags);
-                ledger.note_stored(&positions);
-                self.note_progress();
-            }
-            // Only the broker knows the position now. To deliver these again, or to commit, could double them.
-            Err(error @ BrokerError::Unknown(_)) => {
-                ledger.retain(|_| false);
-                self.fail(error.clone());
-            }
-            Err(_) => {}
-        }
-        result
-    }
-
     /// Stores the last acknowledgements, and leaves the client ready to be dropped.
     pub async fn leave(&self, mut notices: Notices) -> Result<(), BrokerError> {
         let deadline = Instant::now() + PATIENCE;
-        while !self.ledger.borrow().unstored(is_suspended).is_empty() {
+        while !self.ledger.borrow().unstored(Track::is_suspended).is_empty() {
             let Ok(Some(notice)) = timeout_at(deadline, notices.recv()).await else { break };
             self.heed(notice).await;
         }
@@ -220,7 +157,7 @@ impl Subscription {
         let untouched = |track: &Track| {
             bounds.contains_key(&track.lane) && track.stored.get() == committed.get(&track.lane).copied()
         };
-        ledger.retain(|track| !is_suspended(track) || untouched(track));
+        ledger.retain(|track| !track.is_suspended() || untouched(track));
         let mut placed = Ok(());
         for (lane, bounds) in bounds {
             let stored = committed.get(&lane).copied();
@@ -262,49 +199,6 @@ impl Subscription {
         });
         answer.await.map_err(|error| failed("give back the group's partitions", &error))
     }
-
-    async fn store(&self) -> Result<(), BrokerError> {
-        let positions = self.ledger.borrow().unstored(Track::is_owned);
-        self.commit(positions).await
-    }
-
-    async fn commit(&self, positions: Offsets) -> Result<(), BrokerError> {
-        if positions.is_empty() {
-            return Ok(());
-        }
-        let list = to_list(&positions);
-        let committed = self.handle.call(move |consumer| consumer.commit(&list, CommitMode::Sync)).await;
-        committed.map_err(|error| failed("store the group's position", &error))?;
-        self.ledger.borrow().note_stored(&positions);
-        Ok(())
-    }
-
-    /// Moves past the transaction markers that follow the last delivery, which would show as lag for ever.
-    async fn pass_markers(&self) {
-        // librdkafka steps over markers as the queue is read. The messages that this takes stay open.
-        drop(self.gather(LOOK_AHEAD));
-        let reached = self.handle.call(|consumer| layout::from_list(&consumer.position()?)).await;
-        for (lane, next) in reached.unwrap_or_default() {
-            // On any other track, the client's position may count messages that were dropped.
-            if let Some(track) = self.ledger.borrow().track(&lane).filter(|track| track.state.get() == State::Reading) {
-                track.pass_to(next);
-            }
-        }
-    }
-
-    /// The loss has been reported. If the position stayed, the group could never read again.
-    async fn move_expired(&self) -> Result<(), BrokerError> {
-        let lanes: Vec<Lane> = {
-            let ledger = self.ledger.borrow();
-            ledger
-                .tracks()
-                .filter(|track| track.state.get() == State::Expired)
-                .map(|track| track.lane.clone())
-                .collect()
-        };
-        let bounds = self.handle.call(move |consumer| layout::bounds(consumer, &lanes, None)).await?;
-        self.commit(bounds.into_iter().map(|(lane, bounds)| (lane, bounds.first)).collect()).await
-    }
 }
 
 /// Notes that the group's position on this track is gone, and gives the error that says so.
@@ -312,12 +206,4 @@ pub fn expire(track: &Track) -> BrokerError {
     track.state.set(State::Expired);
     let loss = expired(&track.lane, track.point.get().next);
     BrokerError::PositionExpired(format!("{loss}; subscribe again to have the group go on from the oldest event kept"))
-}
-
-fn is_suspended(track: &Track) -> bool {
-    track.state.get() == State::Suspended
-}
-
-fn to_list(positions: &Offsets) -> TopicPartitionList {
-    layout::to_list(positions.iter().map(|(lane, &offset)| (lane, Offset::Offset(offset))))
 }

@@ -172,6 +172,10 @@ impl Track {
         self.is_read() || self.state.get() == State::Leaving
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.state.get() == State::Suspended
+    }
+
     /// Moves on over offsets that hold no message, and says whether there were any.
     pub fn pass_to(&self, next: i64) -> bool {
         let point = self.point.get();

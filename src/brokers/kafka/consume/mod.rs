@@ -4,6 +4,7 @@
 //! librdkafka stops fetching. All else is served by a task that goes on regardless, so the member
 //! keeps its place in the group.
 
+mod commit;
 mod fetch;
 mod group;
 mod ledger;

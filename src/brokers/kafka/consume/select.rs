@@ -8,7 +8,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use tokio::time::{Instant, sleep};
 
-use super::start::Point;
+use super::start::{Point, expired};
 use super::subscription::Subscription;
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::layout::{self, Layout};
@@ -29,6 +29,7 @@ impl Subscription {
         let selection = Rc::new(selection);
         let layout = self.layout_of(&selection).await?;
         self.check_partitions(&selection, &layout)?;
+        self.check_resume(&selection, &layout, &start)?;
         let added = self.adopt(selection, &layout, &start).await?;
         drop(turn);
         self.await_assignment().await?;
@@ -85,6 +86,17 @@ impl Subscription {
             }
         }
         Ok(())
+    }
+
+    /// A partition that a token had read from, and that is not there, has been deleted.
+    fn check_resume(&self, selection: &Selection, layout: &Layout, start: &Start) -> Result<(), BrokerError> {
+        let Start::After(position) = start else { return Ok(()) };
+        // Topics under a pattern come and go.
+        let named = Selection { patterns: Vec::new(), ..selection.clone() };
+        let is_gone = |lane: &Lane| layout.get(&lane.topic).is_none_or(|&count| lane.partition >= count);
+        let mut offsets = position.iter().map(|(lane, cursor)| (lane, Point::from_cursor(cursor).next));
+        let lost = offsets.find(|&(lane, offset)| offset > 0 && is_gone(lane) && self.covers(&named, lane));
+        lost.map_or(Ok(()), |(lane, offset)| Err(expired(lane, offset)))
     }
 
     /// Nothing changes unless the look-ups succeed. The caller has the turn.

@@ -62,7 +62,7 @@ impl Point {
         Cursor([self.next, offset, time].map(i64::unsigned_abs))
     }
 
-    fn from_cursor(cursor: &Cursor) -> Self {
+    pub fn from_cursor(cursor: &Cursor) -> Self {
         let [next, offset, time] = cursor.0.map(signed);
         let awaited = (offset > 0).then_some(Awaited::Offset(offset)).or((time > 0).then_some(Awaited::Time(time)));
         Self { next, awaited }

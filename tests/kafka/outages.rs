@@ -1,0 +1,86 @@
+//! A network that fails between the gateway and Kafka.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde_json::json;
+use testkit::{Gateway, Relay, eventually, required_env};
+
+use crate::rig::{Topic, gateway, launch, numbers};
+
+/// The server advertises one address for a relay, so these tests take turns.
+static ADDRESS: Mutex<()> = Mutex::new(());
+
+/// The fields are dropped in this order.
+struct Link {
+    gateway: Gateway,
+    relay: Relay,
+    topic: Topic,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Link {
+    fn new() -> Self {
+        let turn = ADDRESS.lock().unwrap_or_else(PoisonError::into_inner);
+        let [listen, target] = ["TEST_KAFKA_RELAY_ADDRESS", "TEST_KAFKA_RELAY_TARGET"].map(required_env);
+        eventually("the last relay has gone", || std::net::TcpListener::bind(&listen).is_ok());
+        let relay = Relay::between(listen.parse().expect("an address"), target.parse().expect("an address"));
+        let gateway = launch(&format!("kafka://{listen}"), "");
+        gateway.wait_ready();
+        let topic = Topic::new(1);
+        topic.fill(&gateway, "", 0..1);
+        Self { gateway, relay, topic, _turn: turn }
+    }
+
+    /// Publishes the number 1, and returns once Kafka has it while the gateway does not know.
+    fn publish_unanswered(&self) -> testkit::Connection {
+        self.relay.stall_replies();
+        let call = self.gateway.post(&self.topic.target("")).json(&json!(1)).open();
+        eventually("Kafka has the event", || self.topic.kcat_read("%s") == ["0", "1"]);
+        call
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_lost_reply_is_asked_for_again_without_a_duplicate() {
+    let link = Link::new();
+    let mut call = link.publish_unanswered();
+    link.relay.cut();
+    link.relay.heal();
+    call.read_response().published();
+    link.topic.fill(&link.gateway, "", 2..3);
+    assert_eq!(link.topic.kcat_read("%s"), ["0", "1", "2"]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_reply_that_never_comes_is_an_unknown_outcome_and_streams_resume_without_a_gap() {
+    let link = Link::new();
+    let mut subscriber = link.topic.subscribe(&link.gateway, "");
+    let leaver = link.topic.join(&link.gateway, "");
+    let mut call = link.publish_unanswered();
+    link.relay.cut();
+    let answer = call.read_response();
+    assert!(answer.expect_error(502, "publish_error").contains("link to Kafka was lost"));
+    assert_eq!(answer.json()["maybe_published"], true);
+    assert_eq!(link.gateway.get("/readyz").send().status, 503);
+
+    // Its client cannot end in good order now, which must hold up nothing else.
+    drop(leaver);
+    link.topic.fill(&gateway(), "", 2..4);
+    link.relay.heal();
+    link.gateway.wait_ready();
+    link.topic.fill(&link.gateway, "", 4..5);
+    assert_eq!(numbers(&subscriber.events(4)), [1, 2, 3, 4]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_silent_network_is_noticed_on_an_idle_link() {
+    let link = Link::new();
+    link.relay.stall();
+    eventually("the gateway is not ready", || link.gateway.get("/readyz").send().status == 503);
+    link.relay.heal();
+    link.gateway.wait_ready();
+    link.topic.fill(&link.gateway, "", 1..2);
+}

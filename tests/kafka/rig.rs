@@ -1,0 +1,157 @@
+//! Gateways, topics and kcat, on the shared test server.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::ops::Range;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use rdkafka::Offset;
+use rdkafka::admin::NewPartitions;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use serde_json::{Value, json};
+use testkit::{Gateway, PATIENCE, Subscriber, Transport, required_env, unique};
+
+use crate::cluster::{Cluster, block_on, partitions, patiently};
+
+const ROUTE: &str = r#"
+[[routes]]
+id = "open"
+path = "/events"
+connection = "main"
+allow = ["publish", "consume"]
+allowed_overrides = ["*"]
+"#;
+
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::at(required_env("TEST_KAFKA_URL")));
+
+pub fn gateway() -> Gateway {
+    gateway_with("")
+}
+
+/// `properties` are lines for the connection's table of that name.
+pub fn gateway_with(properties: &str) -> Gateway {
+    let gateway = launch(&CLUSTER.url, &format!("[connections.main.properties]\n{properties}"));
+    gateway.wait_ready();
+    gateway
+}
+
+/// It may not be connected. With one shard, every call goes through the same clients.
+pub fn launch(url: &str, settings: &str) -> Gateway {
+    Gateway::builder().config(&format!("{ROUTE}[connections.main]\nurl = {url:?}\n{settings}")).shards(1).start()
+}
+
+/// Runs one of Kafka's own tools, and gives its output.
+pub fn kafka_tool(class: &str, arguments: &[&str]) -> String {
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", required_env("TEST_KAFKA_JARS"))]);
+    java.args([&format!("org.apache.kafka.tools.{class}"), "--bootstrap-server", CLUSTER.servers()]);
+    output_of(java.args(arguments))
+}
+
+/// A name that no other test uses, for a topic and for a group on it.
+pub struct Topic {
+    pub name: String,
+    partitions: u32,
+}
+
+impl Topic {
+    pub fn new(partitions: u32) -> Self {
+        Self::planned(partitions).create(&[])
+    }
+
+    /// It does not exist yet.
+    pub fn planned(partitions: u32) -> Self {
+        Self::named(unique("topic"), partitions)
+    }
+
+    pub fn named(name: String, partitions: u32) -> Self {
+        Self { name, partitions }
+    }
+
+    pub fn create(self, settings: &[(&str, &str)]) -> Self {
+        CLUSTER.create(&self.name, self.partitions, settings);
+        self
+    }
+
+    pub fn target(&self, options: &str) -> String {
+        format!("/events?topic={}&{options}", self.name).trim_end_matches('&').to_owned()
+    }
+
+    /// Publishes an event for each number, with the number as its data.
+    pub fn fill(&self, gateway: &Gateway, options: &str, numbers: Range<u64>) -> Vec<Value> {
+        gateway.publish_all(&self.target(options), numbers.map(|number| json!(number)))
+    }
+
+    pub fn subscribe(&self, gateway: &Gateway, options: &str) -> Subscriber {
+        gateway.subscribe(Transport::Ndjson, &self.target(options))
+    }
+
+    /// Joins the group of the topic's name, over a WebSocket.
+    pub fn join(&self, gateway: &Gateway, options: &str) -> Subscriber {
+        gateway.subscribe(Transport::WebSocket, &self.target(&format!("group={}&{options}", self.name)))
+    }
+
+    /// The position of the group of the topic's name on each partition.
+    pub fn committed(&self) -> Vec<Option<i64>> {
+        let observer: BaseConsumer = CLUSTER.client(&[("group.id", &self.name), ("enable.auto.commit", "false")]);
+        let list = observer.committed_offsets(partitions(&self.name, self.partitions, Offset::Invalid), PATIENCE);
+        let list = list.expect("the group's offsets");
+        list.elements().iter().map(|entry| entry.offset().to_raw().filter(|&offset| offset >= 0)).collect()
+    }
+
+    pub fn delete_before(&self, offset: i64) {
+        let list = partitions(&self.name, self.partitions, Offset::Offset(offset));
+        block_on(CLUSTER.admin.delete_records(&list, &patiently())).expect("the records are deleted");
+    }
+
+    pub fn add_partition(&mut self) {
+        self.partitions += 1;
+        let more = NewPartitions::new(&self.name, self.partitions as usize);
+        let added = block_on(CLUSTER.admin.create_partitions([&more], &patiently())).expect("an answer");
+        assert!(added.iter().all(Result::is_ok), "{added:?}");
+        CLUSTER.await_partition(&self.name, self.partitions - 1);
+    }
+
+    /// Has kcat write a message for each line.
+    pub fn kcat_write(&self, arguments: &[&OsStr], lines: &[u8]) {
+        let mut kcat = self.kcat("-P").args(arguments).stdin(Stdio::piped()).spawn().expect("kcat starts");
+        kcat.stdin.take().expect("a pipe").write_all(lines).expect("kcat reads");
+        assert!(kcat.wait().expect("kcat ends").success());
+    }
+
+    /// A line for each committed message, in one of kcat's formats.
+    pub fn kcat_read(&self, format: &str) -> Vec<String> {
+        let arguments = ["-e", "-q", "-Z", "-X", "fetch.wait.max.ms=10", "-f", &format!("{format}\n")];
+        output_of(self.kcat("-C").args(arguments)).lines().map(str::to_owned).collect()
+    }
+
+    fn kcat(&self, mode: &str) -> Command {
+        let mut command = Command::new("kcat");
+        command.args([mode, "-b", CLUSTER.servers(), "-t", &self.name]);
+        command
+    }
+}
+
+#[track_caller]
+pub fn numbers(events: &[Value]) -> Vec<u64> {
+    events.iter().map(|event| event["data"].as_u64().unwrap_or_else(|| panic!("no numbered event: {event}"))).collect()
+}
+
+#[track_caller]
+pub fn sorted(events: &[Value]) -> Vec<u64> {
+    let mut numbers = numbers(events);
+    numbers.sort_unstable();
+    numbers
+}
+
+#[track_caller]
+pub fn description(error: &Value) -> &str {
+    error["error_description"].as_str().unwrap_or_else(|| panic!("no error: {error}"))
+}
+
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().expect("the program runs");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).expect("text")
+}

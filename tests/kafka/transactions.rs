@@ -1,0 +1,89 @@
+//! Transactions that Kafka, or its one offset for a partition, must refuse.
+
+use rdkafka::producer::{BaseProducer, Producer};
+use serde_json::{Value, json};
+use testkit::{Gateway, PATIENCE, Subscriber, unique};
+
+use crate::rig::{CLUSTER, Topic, description, gateway, gateway_with, kafka_tool, numbers};
+
+#[test]
+#[ignore = "needs Kafka"]
+fn one_refused_event_rolls_the_request_back_and_the_next_request_works() {
+    let (gateway, topic) = (gateway(), Topic::new(1));
+    let lines = [json!(0), json!("x".repeat(2 << 20)), json!(2)];
+    let results = gateway.post(&topic.target("transaction=true")).ndjson(&lines).send().lines();
+    assert_eq!(results.len(), 3);
+    for result in &results {
+        assert_eq!((&result["published"], result.get("maybe_published")), (&json!(false), None), "{result}");
+        assert!(description(result).contains("larger than"), "{result}");
+    }
+    topic.fill(&gateway, "transaction=true", 3..5);
+    assert_eq!(numbers(&topic.subscribe(&gateway, "from=earliest").events(2)), [3, 4]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_commit_that_passes_an_open_event_is_refused_whole() {
+    let (gateway, input, output) = (gateway(), Topic::new(1), Topic::new(1));
+    let (mut worker, events) = begun(&gateway, &input, &output);
+    worker.ack(&events[1]);
+    assert!(description(&worker.command(&json!({"commit": true}))).contains("in order"));
+    expect_no_effect(&gateway, &input, &output);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_commit_for_a_partition_that_has_moved_is_refused_whole() {
+    let (gateway, input, output) = (gateway(), Topic::new(1), Topic::new(1));
+    let (mut worker, events) = begun(&gateway, &input, &output);
+    worker.ack_all(&events);
+    let mut successor = input.join(&gateway, "acks=client&client_id=a");
+    assert_eq!(numbers(&successor.events(2)), [0, 1]);
+    assert!(description(&worker.command(&json!({"commit": true}))).contains("rebalanced"));
+    expect_no_effect(&gateway, &input, &output);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_transaction_outlasts_a_rebalance_that_leaves_its_partition() {
+    let (gateway, input, output) = (gateway(), Topic::new(1), Topic::new(1));
+    let (mut worker, events) = begun(&gateway, &input, &output);
+    worker.ack_all(&events);
+    let _surplus = input.join(&gateway, "client_id=c");
+    worker.command_ok(&json!({"commit": true}));
+    assert_eq!(output.subscribe(&gateway, "from=earliest").event()["data"], "output");
+    assert_eq!(input.committed(), [Some(2)]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_fenced_producer_is_replaced() {
+    let name = unique("fenced");
+    let (gateway, topic) = (gateway_with(&format!("client.id = '{name}'")), Topic::new(1));
+    topic.fill(&gateway, "transaction=true", 0..1);
+    let output = kafka_tool("TransactionsCommand", &["list"]);
+    let id = output.split_whitespace().find(|word| word.starts_with(&name)).expect("the gateway's transactional id");
+    let usurper: BaseProducer = CLUSTER.client(&[("transactional.id", id)]);
+    usurper.init_transactions(PATIENCE).unwrap();
+
+    let refusal = gateway.post(&topic.target("transaction=true")).ndjson(&[json!(1)]).send().lines().remove(0);
+    assert_eq!((&refusal["published"], refusal.get("maybe_published")), (&json!(false), None), "{refusal}");
+    topic.fill(&gateway, "transaction=true", 2..3);
+    assert_eq!(numbers(&topic.subscribe(&gateway, "from=earliest").events(2)), [0, 2]);
+}
+
+/// A worker that holds two events, in a transaction that has one output.
+fn begun(gateway: &Gateway, input: &Topic, output: &Topic) -> (Subscriber, Vec<Value>) {
+    let mut worker = input.join(gateway, &format!("acks=client&client_id=b&publish_topic={}", output.name));
+    worker.command_ok(&json!({"begin": true}));
+    input.fill(gateway, "", 0..2);
+    let events = worker.events(2);
+    worker.send_text("output");
+    (worker, events)
+}
+
+fn expect_no_effect(gateway: &Gateway, input: &Topic, output: &Topic) {
+    output.fill(gateway, "", 7..8);
+    assert_eq!(output.subscribe(gateway, "from=earliest").event()["data"], 7);
+    assert_eq!(input.committed(), [Some(0)]);
+}
