@@ -75,3 +75,20 @@ fn a_backlog_is_stored_once_and_its_space_comes_back() {
     take(&gateway, "queue=b&drop=2399", 1);
     eventually("the file shrinks", || taken() < 5 * MIB);
 }
+
+#[test]
+fn a_backlog_is_not_held_in_memory_before_or_after_a_crash() {
+    const BACKLOG_MIB: u64 = 240;
+    let folder = TempDir::new().unwrap();
+    let mut gateway = start_in(folder.path(), &format!("history_bytes = 1000000\n{QUEUE}"));
+    let lines = format!("{}\n", "x".repeat(16 << 10)).repeat(256);
+    for _ in 0..BACKLOG_MIB / 4 {
+        gateway.post("/events?topic=t&lines=true").content_type("text/plain").body(&lines).send().published();
+    }
+    let peak_mib = |gateway: &Gateway| gateway.memory_kib("VmHWM") / 1024;
+    assert!(peak_mib(&gateway) < BACKLOG_MIB * 3 / 4, "{} MiB", peak_mib(&gateway));
+
+    gateway.restart();
+    assert_eq!(take(&gateway, "queue=q", 1)[0]["embeddedoffset"], "0");
+    assert!(peak_mib(&gateway) < BACKLOG_MIB * 3 / 4, "{} MiB", peak_mib(&gateway));
+}

@@ -45,9 +45,10 @@ struct Keeper {
 
 impl Keeper {
     fn run(&mut self, commands: &Receiver<Command>) {
-        let mut next_tick = Instant::now();
+        let (mut next_tick, mut is_expiring, mut is_busy) = (Instant::now(), false, false);
         loop {
-            let first = commands.recv_timeout(next_tick.saturating_duration_since(Instant::now())).ok();
+            let wait = if is_busy { Duration::ZERO } else { next_tick.saturating_duration_since(Instant::now()) };
+            let first = commands.recv_timeout(wait).ok();
             for command in first.into_iter().chain(commands.try_iter()).take(TURN_COMMANDS) {
                 if let Command::Stop = command {
                     return self.finish();
@@ -58,11 +59,15 @@ impl Keeper {
                 }
             }
             if Instant::now() >= next_tick {
-                let has_more = self.tick();
-                next_tick = Instant::now() + if has_more { Duration::ZERO } else { TICK };
+                next_tick = Instant::now() + TICK;
+                self.wants_commit = true;
+                self.upkeep.compact(&mut self.queues);
+                is_expiring = true;
             }
+            is_expiring = is_expiring && self.attempt(Queues::expire);
             self.settle();
-            self.serve();
+            let has_more = self.attempt(Queues::serve) || is_expiring;
+            is_busy = has_more && !self.upkeep.is_resting();
         }
     }
 
@@ -107,27 +112,16 @@ impl Keeper {
         }
     }
 
-    /// Says whether there is more to expire at once.
-    fn tick(&mut self) -> bool {
-        self.wants_commit = true;
-        self.upkeep.compact(&mut self.queues);
-        self.queues.expire(now_ms()).unwrap_or_else(|error| {
-            self.upkeep.note_failure(&error);
-            false
-        })
-    }
-
-    fn serve(&mut self) {
-        if let Err(error) = self.queues.serve(now_ms()) {
-            self.upkeep.note_failure(&error);
-        }
+    /// Says whether to go on with `work` at once. After an error it waits for the next turn.
+    fn attempt(&mut self, work: fn(&mut Queues, i64) -> Result<bool, StoreError>) -> bool {
+        work(&mut self.queues, now_ms()).inspect_err(|error| self.upkeep.note_failure(error)).unwrap_or(false)
     }
 
     /// Stores the staged writes, syncs if there is a reason to, and only then answers.
     fn settle(&mut self) {
         let (writes, now) = (std::mem::take(&mut self.staged), now_ms());
         let is_awaited = !self.waiting.is_empty() || writes.iter().any(|write| write.verdict.is_some());
-        let is_wanted = std::mem::take(&mut self.wants_commit) || self.queues.store.changed_bytes() >= TURN_BYTES;
+        let is_wanted = std::mem::take(&mut self.wants_commit) || self.queues.store.is_congested();
         let must_commit = is_awaited || (is_wanted && !self.upkeep.is_resting());
         if writes.is_empty() && !must_commit {
             return;
@@ -198,7 +192,7 @@ impl Keeper {
 
     fn finish(&mut self) {
         self.settle();
-        self.serve();
+        self.attempt(Queues::serve);
         if let Err(error) = self.commit() {
             tracing::error!(error = error.to_string(), "the last changes to the queues are not stored");
         }

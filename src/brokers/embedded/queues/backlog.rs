@@ -14,6 +14,11 @@ use crate::brokers::embedded::store::{self, Store, StoreError};
 
 /// Entries read from the store at a time.
 const PAGE: usize = 8;
+/// No more dead messages are looked for until these have left, or a backlog that expires all at
+/// once would be in memory all at once.
+const MAX_DEAD: usize = 16 * 1024;
+/// Up to so many topics are still listed, as no lag, once the queue holds nothing of them.
+const LISTED_TOPICS: usize = 64;
 
 /// Where a message is. Places sort in the order of the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,10 +91,14 @@ impl Backlog {
                     self.dead.insert(place);
                 }
                 Some(place) => return Ok(Some(place)),
-                None if self.read_page(store, now)? => {}
+                None if !self.has_many_dead() && self.read_page(store, now)? => {}
                 None => return Ok(None),
             }
         }
+    }
+
+    pub fn has_many_dead(&self) -> bool {
+        self.dead.len() >= MAX_DEAD
     }
 
     pub fn entry(&self, block: BlockId) -> &Entry {
@@ -136,6 +145,9 @@ impl Backlog {
             self.count -= same_block.len() as u64;
             if let Some(count) = self.count_by_topic.get_mut(&entry.label.topic) {
                 *count -= same_block.len() as u64;
+                if *count == 0 && self.count_by_topic.len() > LISTED_TOPICS {
+                    self.count_by_topic.remove(&entry.label.topic);
+                }
             }
         }
         self.save(store, places);

@@ -17,6 +17,9 @@ impl Queues {
             let due = self.store.rows(from..=last, SWEEP)?;
             for &(Key(table, [at, id, block]), _) in &due {
                 let (queue, store) = self.stir(id);
+                if queue.backlog.has_many_dead() {
+                    return Ok(true);
+                }
                 expired += usize::from(queue.backlog.expire(store, block, now)?);
                 from = Key(table, [at, id, block + 1]);
             }
@@ -28,11 +31,15 @@ impl Queues {
     }
 
     /// Moves a queue's dead messages to its dead-letter queue, or deletes them if it has none.
+    /// Some stay for the next time if the store needs a commit first.
     pub(super) fn bury(&mut self, id: QueueId, now: i64) -> Result<(), StoreError> {
         let backlog = &self.queues[&id].backlog;
         let dead_letter = backlog.profile.dead_letter;
         let dead: Vec<Place> = backlog.dead.iter().copied().collect();
         for same_block in by_block(&dead) {
+            if self.store.is_congested() {
+                break;
+            }
             if let Some(dead_letter) = dead_letter {
                 let block = self.queues[&id].backlog.block(&self.store, same_block[0].block)?;
                 for run in same_block.chunk_by(|one, next| one.index + 1 == next.index) {

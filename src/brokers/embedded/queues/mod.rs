@@ -96,21 +96,20 @@ impl Queues {
     }
 
     /// Does what the calls since the last time have made possible: deliveries, dead letters and
-    /// deletions. What an error has left undone is tried again the next time.
-    pub fn serve(&mut self, now: i64) -> Result<(), StoreError> {
-        let mut served = Ok(());
+    /// deletions. Says whether there is more to do; so there is after an error.
+    pub fn serve(&mut self, now: i64) -> Result<bool, StoreError> {
+        let mut failure = None;
         let mut unfinished = BTreeSet::new();
         while let Some(id) = self.stirred.pop_first() {
-            if let Err(error) = self.serve_queue(id, now) {
+            if self.serve_queue(id, now).map_err(|error| failure = Some(error)) != Ok(false) {
                 unfinished.insert(id);
-                served = Err(error);
             }
         }
         self.stirred = unfinished;
-        served
+        failure.map_or(Ok(!self.stirred.is_empty()), Err)
     }
 
-    /// What the queue holds of each topic that it has had.
+    /// What the queue holds of each topic.
     pub fn lag(&self, queue: QueueId) -> Vec<Lag> {
         let counts = self.queues[&queue].backlog.count_by_topic.iter();
         counts.map(|(topic, &lag)| Lag { topic: topic.to_string(), partition: None, lag }).collect()
@@ -121,12 +120,13 @@ impl Queues {
         self.queues.values().map(|queue| queue.backlog.profile.used_bytes.load(Relaxed)).sum()
     }
 
-    fn serve_queue(&mut self, id: QueueId, now: i64) -> Result<(), StoreError> {
+    fn serve_queue(&mut self, id: QueueId, now: i64) -> Result<bool, StoreError> {
         let (queue, store) = self.open(id);
         queue.dispatch(store, now);
+        let was_held_up = queue.backlog.has_many_dead();
         self.bury(id, now)?;
         let (queue, store) = self.open(id);
-        if !queue.has_members() {
+        if !queue.has_members() && queue.backlog.dead.is_empty() {
             queue.backlog.close_window();
         }
         while let Some(&block) = queue.backlog.released.last() {
@@ -135,7 +135,7 @@ impl Queues {
             }
             queue.backlog.released.pop();
         }
-        Ok(())
+        Ok(was_held_up || !queue.backlog.dead.is_empty())
     }
 
     fn stir(&mut self, id: QueueId) -> (&mut Queue, &mut Store) {

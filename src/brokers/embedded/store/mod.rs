@@ -18,6 +18,8 @@ pub use self::error::StoreError;
 
 /// About what a row costs in memory beside its value.
 const ROW_BYTES: u64 = 160;
+/// Changes of this size are worth a commit of their own.
+const CONGESTED_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
@@ -114,6 +116,11 @@ impl Store {
     /// The memory that the changes take.
     pub fn changed_bytes(&self) -> u64 {
         self.changed_bytes
+    }
+
+    /// Whatever can wait for the next commit should.
+    pub fn is_congested(&self) -> bool {
+        self.disk.is_some() && self.changed_bytes >= CONGESTED_BYTES
     }
 
     pub fn disk(&self) -> Option<&Disk> {

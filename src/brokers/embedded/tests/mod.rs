@@ -1,5 +1,6 @@
 //! Tests that need a hand on the clock or the disk. The rest drive the binary, in `tests/embedded`.
 
+mod expiry;
 mod faulty_disk;
 mod model;
 mod positions;
