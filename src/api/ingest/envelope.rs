@@ -180,9 +180,6 @@ fn options(json: &str) -> Result<Options, InvalidEvent> {
         if options.len() == 64 {
             return Err(InvalidEvent::member("vendor_metadata", "has more than 64 options"));
         }
-        if ["lines", "results", "transaction"].iter().any(|name| member.name.eq_ignore_ascii_case(name)) {
-            return Err(InvalidEvent::member(member.name, "is an option of the whole call, not for vendor_metadata"));
-        }
         options.extend(scalar(&member).map(|value| (member.name.to_string(), value.into_owned())));
     }
     Ok(options)

@@ -17,7 +17,7 @@ impl Holding {
     pub fn set(&mut self, bytes: usize) -> Result<(), ApiError> {
         self.charge.set(bytes);
         if bytes > std::mem::replace(&mut self.bytes, bytes).max(ALLOWANCE) && budget::is_spent() {
-            return Err(ApiError::unavailable(
+            return Err(ApiError::rate_limited(
                 "the gateway is holding all that it may (the limit `max_buffered_bytes`); try again shortly",
             ));
         }

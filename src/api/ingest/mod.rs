@@ -13,6 +13,8 @@ mod holding;
 mod lines;
 mod reader;
 mod source;
+#[cfg(test)]
+mod splitting_tests;
 mod transaction;
 mod upload;
 

@@ -13,7 +13,7 @@ use crate::brokers::Destination;
 use crate::engine::Limits;
 use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection};
 use crate::event::json::{self, Elements};
-use crate::event::{Encoder, Given, InvalidEvent, MediaType, Outgoing, Rules};
+use crate::event::{DataType, Encoder, Given, InvalidEvent, MediaType, Outgoing, Rules};
 
 pub struct Reader<'a> {
     form: &'a Form<'a>,
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
             rules,
             encoder: Encoder::new(rules, &form.given),
             envelopes: Envelopes::new(call, &form.given),
-            is_json: form.kind != Kind::Data || (claims_json && plan.data_type != Some(crate::event::DataType::Bytes)),
+            is_json: form.kind != Kind::Data || (claims_json && plan.data_type != Some(DataType::Bytes)),
             array: None,
         }
     }

@@ -1,0 +1,109 @@
+//! Bodies that are read line by line.
+
+use serde_json::{Value, json};
+use testkit::Gateway;
+
+use crate::{NDJSON, column, description, event, gzip, post, stored, stored_lines};
+
+#[test]
+fn a_bad_line_fails_alone_and_is_numbered() {
+    let gateway = Gateway::start();
+    let body = format!("\u{feff}1\r\n\r\n  \n{{\"n\":1}}{{\"n\":2}}\n{}\n{{\"specversion\":\"1.0\"}}\n\"last\"", event("e1"));
+    for content_type in [NDJSON, "application/ndjson", "Application/JSONL; charset=utf-8"] {
+        let response = post(&gateway, content_type).body(&body).send();
+        let results = response.lines();
+        assert_eq!((response.status, column(&results, "published")), (200, json!([true, false, true, false, true])));
+        assert_eq!(column(&results, "line"), json!([null, 4, null, 6, null]));
+        assert_eq!(description(&results[3]), "id is required");
+    }
+    let events = stored(&gateway);
+    assert_eq!((events.len(), column(&events[..3], "data")), (9, json!([1, null, "last"])));
+    assert_eq!(events[0]["datacontenttype"], "application/json");
+}
+
+#[test]
+fn results_errors_writes_failures_and_a_summary() {
+    let gateway = Gateway::start();
+    let results = post(&gateway, NDJSON).option("results", "errors").body("1\nx\n3\n").send().lines();
+    assert_eq!((results.len(), &results[0]["line"]), (2, &json!(2)));
+    assert_eq!(results[1], json!({"summary": {"published": 2, "failed": 1}}));
+    let single = post(&gateway, "text/plain").option("results", "errors").body("x").send();
+    assert_eq!(single.json(), json!({"summary": {"published": 1, "failed": 0}}));
+}
+
+#[test]
+fn a_chunked_body_is_lines_unless_it_is_said_to_be_one_thing() {
+    let gateway = Gateway::start();
+    let text = || post(&gateway, "text/plain").header("ce-subject", "s");
+    for request in [text(), text().option("lines", false), text().header("ce-id", "one")] {
+        let mut connection = request.chunked();
+        connection.write_chunk("a\nb\n");
+        connection.finish();
+        connection.read_response().published();
+    }
+    let results = text().header("ce-id", "one").option("lines", true).body("c\nd").send().published();
+    assert_ne!(results[0]["id"], results[1]["id"]);
+    let events = stored(&gateway);
+    assert_eq!(column(&events, "data"), json!(["a", "b", "a\nb\n", "a\nb\n", "c", "d"]));
+    assert!(events.iter().all(|event| event["subject"] == "s"));
+}
+
+#[test]
+fn a_line_split_between_reads_at_any_byte_is_one_event() {
+    let gateway = Gateway::start();
+    let line = "{\"t\":\"é€😀\"}\n".as_bytes();
+    let mut connection = post(&gateway, NDJSON).chunked();
+    connection.write_chunk("0\n");
+    connection.read_head();
+    connection.read_line().unwrap();
+    for cut in 1..line.len() {
+        // The result of the line before shows that the first half has been read.
+        connection.write_chunk([b"0\n", &line[..cut]].concat());
+        connection.read_line().unwrap();
+        connection.write_chunk(&line[cut..]);
+        connection.read_line().unwrap();
+    }
+    let lines = stored_lines(&gateway, "t");
+    assert_eq!(lines.iter().filter(|line| line.contains(r#""data":{"t":"é€😀"}"#)).count(), line.len() - 1);
+    assert_eq!(lines.len(), 2 * line.len() - 1);
+}
+
+#[test]
+fn compressed_bodies_may_have_several_members() {
+    let gateway = Gateway::start();
+    let zstd = |text: &str| zstd::bulk::compress(text.as_bytes(), 3).unwrap();
+    let encoded = |content_type, encoding| post(&gateway, content_type).header("Content-Encoding", encoding);
+    encoded(NDJSON, "GZIP").body([gzip("1\n"), gzip("2\n")].concat()).send().published();
+    encoded(NDJSON, "zstd").body([zstd("3\n"), zstd("4")].concat()).send().published();
+    encoded("application/json", "gzip").body(gzip("5")).send().published();
+    assert!(encoded(NDJSON, "br").body("6").send().expect_error(400, "bad_request").contains("gzip"));
+    assert!(encoded(NDJSON, "gzip").body("7\n8\n9\n10\n11\n").send().expect_error(400, "bad_request").contains("gzip"));
+    assert_eq!(column(&stored(&gateway), "data"), json!([1, 2, 3, 4, 5]));
+}
+
+#[test]
+fn the_fragment_of_a_truncated_gzip_is_not_published() {
+    let gateway = Gateway::start();
+    let whole = gzip("1\n234");
+    let request = post(&gateway, NDJSON).header("Content-Encoding", "gzip").body(&whole[..whole.len() - 4]);
+    let results = request.send().lines();
+    assert_eq!(column(&results, "published"), json!([true, false]));
+    assert!(description(&results[1]).contains("in the middle of its gzip stream") && results[1]["line"] == 2);
+    assert_eq!(column(&stored(&gateway), "data"), json!([1]));
+}
+
+#[test]
+fn a_consumers_output_can_be_piped_back_in() {
+    let gateway = Gateway::start();
+    post(&gateway, "image/png").header("ce-partitionkey", "k").body(b"\xFF\x00").send().published();
+    post(&gateway, "text/plain").header("ce-headers", r#"[["a",null]]"#).body("x\n\"y\"").send().published();
+    post(&gateway, "application/json").body("{\n\"d\": 1.10\n}").send().published();
+    gateway.post("/events?topic=t").send().published();
+    let first = stored_lines(&gateway, "t");
+    gateway.post("/events?topic=t2").content_type(NDJSON).body(first.join("\n")).send().published();
+    let without_topic = |lines: &[String]| -> Vec<Value> {
+        lines.iter().map(|line| serde_json::from_str(&line.replace("\"t2\"", "\"t\"")).unwrap()).collect()
+    };
+    assert_eq!(first.len(), 4);
+    assert_eq!(without_topic(&stored_lines(&gateway, "t2")), without_topic(&first));
+}
