@@ -32,7 +32,9 @@ fn header_values_are_decoded_once() {
     for subject in ["caf%C3%A9%20%2541", "100%", "a+b", r#""a \"b\"""#] {
         send("ce-subject", subject).published();
     }
-    for (name, value, cause) in [("ce-subject", "%FF", "UTF-8"), ("ce-my-name", "x", "my-name"), ("ce-time", "now", "3339")] {
+    for (name, value, cause) in
+        [("ce-subject", "%FF", "UTF-8"), ("ce-my-name", "x", "my-name"), ("ce-time", "now", "3339")]
+    {
         assert!(send(name, value).expect_error(400, "invalid_event").contains(cause));
     }
     assert_eq!(column(&stored(&gateway), "subject"), json!(["café %41", "100%", "a+b", "a \"b\""]));

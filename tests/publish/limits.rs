@@ -63,7 +63,10 @@ fn too_many_unread_results_end_the_call_without_a_deadlock() {
     let last: serde_json::Value = serde_json::from_str(results.lines().last().unwrap()).unwrap();
     assert!(description(&last).contains("results=errors"), "{last}");
     let taken = results.lines().count() - 1;
-    assert_eq!((last["line"].as_u64(), results.matches(r#""published":true"#).count()), (Some(taken as u64 + 1), taken));
+    assert_eq!(
+        (last["line"].as_u64(), results.matches(r#""published":true"#).count()),
+        (Some(taken as u64 + 1), taken)
+    );
     assert_eq!(gateway.publish("/events?topic=t", &json!(0))["details"]["offset"], taken);
 }
 

@@ -8,7 +8,8 @@ use crate::{NDJSON, column, description, event, gzip, post, stored, stored_lines
 #[test]
 fn a_bad_line_fails_alone_and_is_numbered() {
     let gateway = Gateway::start();
-    let body = format!("\u{feff}1\r\n\r\n  \n{{\"n\":1}}{{\"n\":2}}\n{}\n{{\"specversion\":\"1.0\"}}\n\"last\"", event("e1"));
+    let body =
+        format!("\u{feff}1\r\n\r\n  \n{{\"n\":1}}{{\"n\":2}}\n{}\n{{\"specversion\":\"1.0\"}}\n\"last\"", event("e1"));
     for content_type in [NDJSON, "application/ndjson", "Application/JSONL; charset=utf-8"] {
         let response = post(&gateway, content_type).body(&body).send();
         let results = response.lines();

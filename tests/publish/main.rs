@@ -51,7 +51,8 @@ fn event(id: &str) -> Value {
 
 /// All that a topic holds, as the lines that a consumer gets. One more event tells how many there are.
 fn stored_lines(gateway: &Gateway, topic: &str) -> Vec<String> {
-    let count = gateway.publish(&format!("/events?topic={topic}"), &json!("end"))["details"]["offset"].as_u64().unwrap();
+    let count =
+        gateway.publish(&format!("/events?topic={topic}"), &json!("end"))["details"]["offset"].as_u64().unwrap();
     let read = gateway.get("/events?from=earliest").option("topic", topic).option("take", count + 1).send();
     read.text().lines().take(count as usize).map(str::to_owned).collect()
 }

@@ -20,7 +20,10 @@ fn only_an_option_completes_an_event() {
     let request = post(&gateway, EVENT).body(r#"{"specversion":"1.0","id":"e1","type":"t"}"#);
     let refused = request.send();
     assert_eq!(refused.status, 400);
-    assert_eq!(refused.json(), json!({"published": false, "error": "invalid_event", "error_description": "source is required"}));
+    assert_eq!(
+        refused.json(),
+        json!({"published": false, "error": "invalid_event", "error_description": "source is required"})
+    );
     request.option("source", "/option").send().published();
     assert_eq!(column(&stored(&gateway), "source"), json!(["/option"]));
 }

@@ -94,7 +94,7 @@ impl<'a> Content<'a> {
 
 async fn receive(body: &mut Body, traffic: &Traffic) -> Result<Option<Bytes>, ApiError> {
     let piece = body.next().await.map_err(|error| match error {
-        BodyError::TimedOut => ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", error.to_string()),
+        BodyError::TimedOut => ApiError::new(StatusCode::REQUEST_TIMEOUT, "bad_request", error.to_string()),
         BodyError::Broken | BodyError::Malformed(_) => ApiError::bad_request(error.to_string()),
     })?;
     traffic.received_bytes(piece.as_ref().map_or(0, Bytes::len) as u64);

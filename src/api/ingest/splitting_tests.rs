@@ -71,7 +71,8 @@ fn any_body() -> impl Strategy<Value = Vec<u8>> {
 #[test]
 fn a_small_input_is_expanded_in_bounded_pieces() {
     let body = vec![b'x'; 3 << 20];
-    for (mut decompressor, sent) in [(Decompressor::gzip(), gzip(&body)), (Decompressor::zstd().unwrap(), zstd(&body))] {
+    for (mut decompressor, sent) in [(Decompressor::gzip(), gzip(&body)), (Decompressor::zstd().unwrap(), zstd(&body))]
+    {
         decompressor.feed(sent.into());
         let sizes: Vec<usize> = std::iter::from_fn(|| Some(decompressor.next_piece().unwrap()?.len())).collect();
         assert_eq!((sizes.iter().sum::<usize>(), sizes.iter().max()), (body.len(), Some(&(64 * 1024))));

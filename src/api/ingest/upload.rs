@@ -186,10 +186,7 @@ impl Upload<'_> {
             line.json("published", "false");
             line.text("error", fault.code());
             let taken = self.source.inputs();
-            line.text(
-                "error_description",
-                &format!("{fault}; the request was read no further than its first {taken} events"),
-            );
+            line.text("error_description", &format!("{fault}; events taken from this request: {taken}"));
             if let Some(number) = self.source.next_line() {
                 line.json("line", itoa::Buffer::new().format(number.get()));
             }

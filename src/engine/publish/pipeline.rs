@@ -14,6 +14,7 @@ use super::ledger::{Gathering, Ledger};
 use super::results::ResultWriter;
 use super::{Ingested, Tally};
 use crate::brokers::{Batch, Destination};
+use crate::engine::budget::Charge;
 use crate::engine::{Link, PendingOutcomes};
 
 /// Enough for 400,000 events a second to a broker that answers in 20 ms.
@@ -27,8 +28,8 @@ pub struct Pipeline {
     gathering: Option<Gathering>,
     /// The size of the last batch, as a guess at the next.
     expected: usize,
-    /// A batch moves through these three in turn.
-    waiting: VecDeque<Batch>,
+    /// A batch moves through these three in turn. The link charges for those that it has taken.
+    waiting: VecDeque<(Batch, Charge)>,
     handing_over: Option<LocalBoxFuture<'static, PendingOutcomes>>,
     sent: VecDeque<PendingOutcomes>,
     unanswered: VecDeque<Unanswered>,
@@ -71,7 +72,8 @@ impl Pipeline {
 
     /// Take no more input until [`Self::results`] has made room.
     pub fn is_full(&self) -> bool {
-        self.inputs >= MAX_UNANSWERED_INPUTS || self.bytes >= MAX_UNANSWERED_BYTES
+        // While the link has no room, a thousand uploads must not each fill a pipeline.
+        self.inputs >= MAX_UNANSWERED_INPUTS || self.bytes >= MAX_UNANSWERED_BYTES || self.handing_over.is_some()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -102,8 +104,9 @@ impl Pipeline {
     fn close_batch(&mut self) {
         let Some((batch, ledger)) = self.gathering.take().map(Gathering::close) else { return };
         self.expected = ledger.inputs();
+        let bytes = ledger.bytes();
         self.unanswered.push_back(Unanswered { ledger, since: batch.is_some().then(Instant::now) });
-        self.waiting.extend(batch);
+        self.waiting.extend(batch.map(|batch| (batch, Charge::new(bytes))));
     }
 
     #[expect(clippy::async_yields_async, reason = "the outcomes are awaited later, in order")]
@@ -113,9 +116,13 @@ impl Pipeline {
                 let Poll::Ready(pending) = handing_over.poll_unpin(context) else { return };
                 self.sent.push_back(pending);
             }
-            self.handing_over = self.waiting.pop_front().map(|batch| {
+            self.handing_over = self.waiting.pop_front().map(|(batch, charge)| {
                 let link = Rc::clone(&self.link);
-                async move { link.publish(batch).await }.boxed_local()
+                async move {
+                    let _charge = charge;
+                    link.publish(batch).await
+                }
+                .boxed_local()
             });
             if self.handing_over.is_none() {
                 return;
