@@ -2,12 +2,22 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
 use super::json::{self, Member, Members, ObjectWriter};
 use super::structured::Structured;
 use super::time::Timestamp;
 use super::{DataType, MediaType, Message, Raw, attribute, data, headers};
 
 const FOREIGN_TYPE: &str = "com.cloud-apim.event-brokers.message";
+/// A stand-in `source` is a URI reference, and a topic's name may hold anything.
+const NOT_IN_A_PATH: &AsciiSet = &{
+    let (mut set, mut rest) = (CONTROLS.add(b' '), b"\"#%<>?[\\]^`{|}".as_slice());
+    while let [byte, later @ ..] = rest {
+        (set, rest) = (set.add(*byte), later);
+    }
+    set
+};
 /// For a message that came with no origin, which a broker never delivers.
 const UNKNOWN: &str = "unknown";
 
@@ -159,7 +169,8 @@ impl<'a> Received<'a> {
         let origin = self.message.origin();
         stand_in("specversion", attribute::SPEC_VERSION);
         stand_in("id", &self.id);
-        stand_in("source", origin.map_or(UNKNOWN, |origin| origin.source));
+        let source = origin.map_or(UNKNOWN, |origin| origin.source);
+        stand_in("source", &Cow::from(utf8_percent_encode(source, NOT_IN_A_PATH)));
         stand_in("type", &self.event_type);
         if let Some(time) = origin.and_then(|origin| Timestamp::from_millis(origin.time_ms?)) {
             stand_in("time", time.as_str());

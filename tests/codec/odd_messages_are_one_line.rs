@@ -38,6 +38,13 @@ fn a_foreign_message_gets_stand_ins() {
 }
 
 #[test]
+fn a_stand_in_source_is_a_uri_reference() {
+    let mut message = Message::default();
+    message.set_origin(Origin { id: "1", source: "/mqtt/a b/50%/é#:$", time_ms: None });
+    assert_eq!(read(&message)["source"], "/mqtt/a%20b/50%25/%C3%A9%23:$");
+}
+
+#[test]
 fn data_is_json_text_or_base64() {
     let cases: [(Option<&str>, &[u8], &str, &str); 10] = [
         (None, b"12", r#""data":12"#, "12"),

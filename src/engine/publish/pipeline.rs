@@ -116,13 +116,9 @@ impl Pipeline {
                 let Poll::Ready(pending) = handing_over.poll_unpin(context) else { return };
                 self.sent.push_back(pending);
             }
-            self.handing_over = self.waiting.pop_front().map(|(batch, charge)| {
+            self.handing_over = self.waiting.pop_front().map(|(batch, _charge)| {
                 let link = Rc::clone(&self.link);
-                async move {
-                    let _charge = charge;
-                    link.publish(batch).await
-                }
-                .boxed_local()
+                async move { link.publish(batch).await }.boxed_local()
             });
             if self.handing_over.is_none() {
                 return;
