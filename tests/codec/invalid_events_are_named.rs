@@ -18,6 +18,8 @@ fn each_broken_rule_has_its_own_words() {
         ("[]".to_owned(), "is a JSON object"),
         ("".to_owned(), "it is empty"),
         (event_with("") + "{}", "trailing characters"),
+        (event_with(r#""data":NaN"#), "near `:NaN}`"),
+        (event_with("") + "\r{}", "near `\\r{}`"),
         (event_with(r#""id":"again""#), "id appears twice"),
         (event_with(r#""time":"yesterday""#), "RFC 3339"),
         (event_with(r#""dataschema":"/relative""#), "absolute URI"),

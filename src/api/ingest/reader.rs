@@ -160,7 +160,10 @@ impl<'a> Reader<'a> {
 #[cold]
 fn reject(error: &InvalidEvent, place: Place) -> Rejection {
     let hint = match (error, place.line) {
-        (InvalidEvent::Unfinished, Some(_)) => "; if the body is one document over many lines, pass lines=false",
+        (InvalidEvent::Unfinished, Some(_)) => {
+            "; pass lines=false for one document over many lines, and send an array of events as \
+             application/cloudevents-batch+json"
+        }
         _ => "",
     };
     Rejection::invalid(format!("{error}{hint}"))

@@ -167,7 +167,15 @@ fn judge(text: &str, max_nesting: Option<usize>) -> Result<(), InvalidEvent> {
         Ok(_) => Ok(()),
         Err(_) if text.trim_ascii().is_empty() => Err(InvalidEvent::Syntax("it is empty".to_owned())),
         Err(error) if error.is_eof() => Err(InvalidEvent::Unfinished),
-        // "Line 1" would contradict the line number of a result.
-        Err(error) => Err(InvalidEvent::Syntax(error.to_string().replace(" at line 1 column ", " at column "))),
+        Err(error) => Err(InvalidEvent::Syntax(describe(&error, text))),
     }
+}
+
+/// With the text at fault, which shows a `NaN`, a comment or a lone CR for what it is.
+fn describe(error: &serde_json::Error, text: &str) -> String {
+    let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let near: String = line[line.floor_char_boundary(error.column().saturating_sub(2))..].chars().take(16).collect();
+    // "Line 1" would contradict the line number of a result.
+    let cause = error.to_string().replace(" at line 1 column ", " at column ");
+    format!("{cause}, near `{}`", near.replace('\r', "\\r"))
 }
