@@ -1,0 +1,96 @@
+//! Filters, retained messages, groups, and clients that the broker will not wait for.
+
+use serde_json::{Value, json};
+use testkit::{End, Frame, Transport, eventually, unique};
+
+use crate::{gateway, in_both_versions, mosquitto, numbers, publish, url};
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn every_late_subscriber_gets_the_retained_event() {
+    for url in in_both_versions(&url()) {
+        let (gateway, stem) = (gateway(&url, ""), unique("subscriptions"));
+        publish(&gateway, &format!("{stem}/state&retained=true"), 0..2);
+        publish(&gateway, &format!("{stem}/state"), 2..3);
+        let subscribe = || gateway.get("/events").option("topic", format!("{stem}/#")).subscribe(Transport::Ndjson);
+        let mut first = subscribe();
+        assert_eq!(numbers(&first.events(1)), [1]);
+        assert_eq!(numbers(&subscribe().events(1)), [1]);
+        publish(&gateway, &format!("{stem}/other"), 3..4);
+        assert_eq!(numbers(&first.events(1)), [3]);
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn overlapping_filters_bring_each_message_once() {
+    for url in in_both_versions(&url()) {
+        let (gateway, stem) = (gateway(&url, ""), format!("é{}", unique("subscriptions")));
+        let filters = format!("{stem}/a/b,{stem}/+/b,{stem}/a/#");
+        let mut subscriber = gateway.get("/events").option("topics", filters).subscribe(Transport::Ndjson);
+        let topics = ["a/b", "a/b", "x/b", "a", "a/z"].map(|rest| format!("{stem}/{rest}"));
+        topics.iter().for_each(|topic| drop(mosquitto().publish(topic, &[], b"same")));
+        assert_eq!(Vec::from_iter(subscriber.events(5).iter().map(|event| event["mqtttopic"].clone())), topics);
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn bad_filters_and_groups_are_named() {
+    let gateway = gateway(&url(), "");
+    for (topic, group, culprit) in [
+        ("a/#/b", "", "topic"),
+        ("a+", "", "topic"),
+        ("$share/g/a", "", "topic"),
+        ("a", "g/h", "group"),
+        ("a", "+", "group"),
+    ] {
+        let response = gateway.get("/events").option("topic", topic).option("group", group).send();
+        assert!(response.expect_error(400, "bad_request").contains(culprit), "{response:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_member_stops_drawing_messages_once_it_has_what_take_asks_for() {
+    let (gateway, topic) = (gateway(&url(), ""), unique("subscriptions"));
+    let target = format!("/events?topic={topic}&group=g");
+    // It reads nothing, and its events are more than the sockets hold, so its call cannot end yet.
+    let mut taker = gateway.get(&target).option("take", 2).receive_buffer(64 << 10).subscribe(Transport::Ndjson);
+    let large = (0..2).map(|number| json!({"n": number, "padding": "x".repeat(5 << 20)}));
+    gateway.publish_all(&format!("/events?topic={topic}"), large);
+    eventually("the member has unsubscribed", || !mosquitto().has_subscriber(&topic));
+
+    let mut other = gateway.subscribe(Transport::Ndjson, &target);
+    publish(&gateway, &topic, 2..10);
+    assert_eq!(numbers(&other.events(8)), Vec::from_iter(2..10));
+    assert_eq!(numbers(&taker.rest()), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_small_prefetch_brings_everything() {
+    let (gateway, topic) = (gateway(&url(), ""), unique("subscriptions"));
+    let mut subscribers = ["prefetch=1", "prefetch=3&group=g", "prefetch=2&group=h&qos=2"]
+        .map(|options| gateway.subscribe(Transport::Ndjson, &format!("/events?topic={topic}&{options}")));
+    publish(&gateway, &format!("{topic}&qos=2"), 0..50);
+    for subscriber in &mut subscribers {
+        assert_eq!(numbers(&subscriber.events(50)), Vec::from_iter(0..50));
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_stalled_client_is_ended_and_never_thinned_out() {
+    let gateway = gateway(&url(), "[limits]\nconsumer_buffer_bytes = 2000000");
+    let (target, padding) = (format!("/events?topic={}", unique("subscriptions")), "x".repeat(64 << 10));
+    let mut stalled = ["", "g"]
+        .map(|group| gateway.get(&target).option("group", group).receive_buffer(64 << 10).subscribe(Transport::Ndjson));
+    gateway.publish_all(&target, (0..200).map(|number| json!({"n": number, "padding": padding})));
+    for subscriber in &mut stalled {
+        let (frames, end) = subscriber.read_to_end();
+        let mut lines: Vec<Value> = frames.iter().map(Frame::json).collect();
+        assert_eq!((&lines.pop().unwrap()["error"], end), (&json!("slow_consumer"), End::Cut));
+        assert_eq!(numbers(&lines), Vec::from_iter(0..lines.len() as u64));
+    }
+}

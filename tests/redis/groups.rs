@@ -1,0 +1,122 @@
+//! Groups: who holds a pending entry, and when another member gets it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use testkit::{Gateway, Subscriber, Transport, eventually, unique};
+
+use crate::{error_after_unbroken_events, gateway, numbers, publish, redis_cli, streams_url};
+
+/// Beyond the tests' patience, so that nothing is claimed for being idle.
+const NEVER_IDLE: &str = "claim_min_idle_ms = 3600000";
+const SOON_IDLE: &str = "claim_min_idle_ms = 2000";
+
+fn join(gateway: &Gateway, stream: &str, options: &str) -> Subscriber {
+    gateway.subscribe(Transport::WebSocket, &format!("/events?stream={stream}&group=g&from=earliest&{options}"))
+}
+
+fn redelivered(events: &[Value]) -> Vec<&str> {
+    events.iter().map(|event| event["redisredelivered"].as_str().unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn entries_that_a_slow_live_client_holds_are_not_delivered_twice() {
+    let (gateway, stream) = (gateway(&streams_url(), SOON_IDLE), unique("groups"));
+    publish(&gateway, &stream, 0..4);
+    // Two are with the client, and two wait in the gateway.
+    let mut slow = join(&gateway, &stream, "acks=client&max_in_flight=2&prefetch=4");
+    let held = slow.events(2);
+    join(&gateway, &stream, "").expect_silence(Duration::from_secs(4));
+    slow.ack_all(&held);
+    let rest = slow.events(2);
+    assert_eq!((numbers(&rest), redelivered(&rest)), (vec![2, 3], vec!["false"; 2]));
+    slow.expect_silence(Duration::from_millis(300));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn what_a_crashed_member_held_is_claimed_and_then_the_member_is_removed() {
+    let ([mut crashing, surviving], stream) = ([(); 2].map(|()| gateway(&streams_url(), SOON_IDLE)), unique("groups"));
+    publish(&surviving, &stream, 0..3);
+    let mut lost = join(&crashing, &stream, "acks=client");
+    lost.events(3);
+    crashing.kill();
+    let events = join(&surviving, &stream, "take=3").rest();
+    assert_eq!((numbers(&events), redelivered(&events)), (vec![0, 1, 2], vec!["true"; 3]));
+    assert_eq!(redis_cli().members(&stream, "g"), []);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn an_orderly_leave_frees_entries_at_once_and_counts_only_those_that_were_sent() {
+    let (gateway, stream) = (gateway(&streams_url(), NEVER_IDLE), unique("groups"));
+    publish(&gateway, &stream, 0..4);
+    let mut leaving = join(&gateway, &stream, "acks=client&max_in_flight=2&prefetch=4");
+    leaving.events(2);
+    let mut staying = join(&gateway, &stream, "take=4");
+    leaving.close();
+    let events = staying.rest();
+    assert_eq!((numbers(&events), redelivered(&events)), (vec![0, 1, 2, 3], vec!["true", "true", "false", "false"]));
+    eventually("the group lists no member", || redis_cli().members(&stream, "g").is_empty());
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_nameless_member_is_not_removed_with_entries_pending() {
+    let (gateway, stream) = (gateway(&streams_url(), NEVER_IDLE), unique("groups"));
+    publish(&gateway, &stream, 0..4);
+    assert_eq!(numbers(&join(&gateway, &stream, "acks=next&prefetch=4&duration=1000").rest()), [0]);
+    assert!(matches!(redis_cli().members(&stream, "g")[..], [(_, 4)]));
+    assert_eq!(numbers(&join(&gateway, &stream, "take=1").rest()), [0]);
+    assert!(matches!(redis_cli().members(&stream, "g")[..], [(_, 3)]));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_named_member_gets_its_own_pending_entries_first_and_stays_listed() {
+    let (gateway, stream) = (gateway(&streams_url(), NEVER_IDLE), unique("groups"));
+    publish(&gateway, &stream, 0..12);
+    redis_cli().run(&format!("XGROUP CREATE {stream} g 0"));
+    for (member, count) in [("other", 1), ("worker", 9)] {
+        redis_cli().run(&format!("XREADGROUP GROUP g {member} COUNT {count} STREAMS {stream} >"));
+    }
+    let events = join(&gateway, &stream, "consumer=worker&take=11").rest();
+    assert_eq!(numbers(&events), Vec::from_iter(1..12));
+    assert_eq!(redelivered(&events[8..]), ["true", "false", "false"]);
+    assert_eq!(redis_cli().members(&stream, "g"), [("other".to_owned(), 1), ("worker".to_owned(), 0)]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_group_that_trimming_has_overtaken_is_told_once() {
+    let (gateway, stream) = (gateway(&streams_url(), "max_length = 3"), unique("groups"));
+    let target = format!("/events?stream={stream}&group=g&from=earliest");
+    let take = |count: u64| numbers(&gateway.get(&target).option("take", count).send().lines());
+    publish(&gateway, &stream, 0..1);
+    assert_eq!(take(1), [0]);
+    // Only what the group has read is trimmed.
+    publish(&gateway, &stream, 1..4);
+    assert_eq!(take(1), [1]);
+
+    publish(&gateway, &stream, 4..9);
+    assert_eq!(error_after_unbroken_events(&mut gateway.subscribe(Transport::Ndjson, &target)), "position_expired");
+    assert_eq!(take(3), [6, 7, 8]);
+    publish(&gateway, &stream, 9..12);
+    assert_eq!(take(3), [9, 10, 11]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn lag_is_counted_where_redis_has_no_figure() {
+    let (gateway, stream, group) = (Gateway::with_broker(&streams_url()), unique("groups"), unique("g"));
+    let results = publish(&gateway, &stream, 0..600);
+    let id = |index: usize| results[index]["details"]["id"].as_str().unwrap();
+    redis_cli().run(&format!("XGROUP CREATE {stream} {group} {}", id(9)));
+    redis_cli().run(&format!("XREADGROUP GROUP {group} other COUNT 2 STREAMS {stream} >"));
+    redis_cli().run(&format!("XDEL {stream} {}", id(300)));
+    for topic in [format!("&topic={stream}"), String::new()] {
+        let answer = gateway.get(&format!("/admin/connections/default/lag?group={group}{topic}")).send().json();
+        assert_eq!(answer["lag"], json!(589), "{answer}");
+    }
+}

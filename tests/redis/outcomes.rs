@@ -1,0 +1,82 @@
+//! Each result says what became of its own event.
+
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use testkit::{Relay, eventually, unique};
+
+use crate::{gateway, publish, redis_cli, streams_url};
+
+#[test]
+#[ignore = "needs Redis"]
+fn an_error_in_a_pipeline_fails_only_its_own_event() {
+    let (gateway, stream) = (gateway(&streams_url(), ""), unique("outcomes"));
+    // Two more ids are left after this one.
+    redis_cli().run(&format!("XADD {stream} {}-{} a 1", u64::MAX, u64::MAX - 2));
+    let results =
+        gateway.post(&format!("/events?stream={stream}")).ndjson(&[json!(1), json!(2), json!(3)]).send().lines();
+    assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, true, false]);
+    assert!(results[2]["error_description"].as_str().unwrap().contains("exhausted"), "{results:?}");
+    assert_eq!(results[2].get("maybe_published"), None);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_header_that_would_pass_for_the_data_fails_only_its_own_event() {
+    let (gateway, stream) = (gateway(&streams_url(), ""), unique("outcomes"));
+    let event = |header: &str| json!({"value": {"type": "json", "data": 1}, "headers": {header: "x"}});
+    let request = gateway.post(&format!("/events?stream={stream}"));
+    let request = request.content_type("application/vnd.cloud-apim-event-broker+json");
+    let results = request.body(json!({"events": (["a", "data", "b"].map(event))}).to_string()).send().lines();
+    assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, false, true]);
+    assert_eq!(redis_cli().run(&format!("XLEN {stream}")), 2);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn many_batches_in_flight_keep_their_order() {
+    let (gateway, stream) = (gateway(&streams_url(), ""), unique("outcomes"));
+    let id = |result: &Value| -> Vec<u64> {
+        result["details"]["id"].as_str().unwrap().split('-').map(|part| part.parse().unwrap()).collect()
+    };
+    assert!(publish(&gateway, &stream, 0..20_000).iter().map(id).is_sorted());
+    assert_eq!(redis_cli().run(&format!("XLEN {stream}")), 20_000);
+    redis_cli().run(&format!("DEL {stream}"));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_late_answer_is_waited_for_and_a_lost_one_is_unknown() {
+    let (relay, url) = Relay::for_url(&streams_url());
+    let (gateway, stream) = (gateway(&url, ""), unique("outcomes"));
+    let store_unanswered = |length: u64| {
+        relay.stall_replies();
+        let call = gateway.post(&format!("/events?stream={stream}")).json(&json!({})).open();
+        eventually("Redis has the entry", || redis_cli().run(&format!("XLEN {stream}")) == length);
+        call
+    };
+
+    let mut call = store_unanswered(1);
+    // Past the timeout that the client crate has by default.
+    thread::sleep(Duration::from_millis(800));
+    relay.heal();
+    call.read_response().published();
+
+    let mut call = store_unanswered(2);
+    relay.cut();
+    let response = call.read_response();
+    assert_eq!((response.status, &response.json()["maybe_published"]), (502, &json!(true)));
+    relay.heal();
+    gateway.wait_ready();
+    assert_eq!(redis_cli().run(&format!("XLEN {stream}")), 2, "the event was sent again");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_link_that_goes_silent_is_given_up() {
+    let (relay, url) = Relay::for_url(&streams_url());
+    let gateway = gateway(&url, "");
+    relay.stall();
+    eventually("the gateway is not ready", || gateway.get("/readyz").send().status == 503);
+}
