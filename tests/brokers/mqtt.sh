@@ -32,7 +32,8 @@ sys_interval 1
 persistence true
 persistence_location $dir/
 # Past its default of 1,000, Mosquitto drops a subscriber's messages without a word.
-max_queued_messages 0
+# With 0, for no limit, 2.0.11 hangs up after every publish that it refuses.
+max_queued_messages 1000000
 message_size_limit 9000000
 max_packet_size 10000000
 
