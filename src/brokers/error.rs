@@ -15,8 +15,8 @@ pub enum BrokerError {
     /// The broker no longer has the position asked for.
     #[error("{0}")]
     PositionExpired(String),
-    /// The consumer fell too far behind on a broker that keeps no history.
-    #[error("the client fell too far behind, and this broker keeps no history to catch up from")]
+    /// The consumer fell further behind than the broker's history, if it has one, reaches.
+    #[error("the client fell too far behind, and the broker no longer has the events that it missed")]
     SlowConsumer,
     #[error(transparent)]
     Invalid(#[from] InvalidOption),

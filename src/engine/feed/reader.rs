@@ -56,7 +56,10 @@ impl FeedReader {
             if let Some(moving) = &mut self.moving {
                 let place = moving.await;
                 self.moving = None;
-                self.place = place?;
+                self.place = place.map_err(|error| match error {
+                    BrokerError::PositionExpired(_) => BrokerError::SlowConsumer,
+                    other => other,
+                })?;
             }
             let next_block = self.place.next_block;
             self.read_ring(max_bytes, out)?;

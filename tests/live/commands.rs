@@ -1,0 +1,67 @@
+use serde_json::json;
+use testkit::{Gateway, Transport};
+
+use crate::{expect_numbers, number, publish_numbers};
+
+#[test]
+fn a_command_to_no_subscription_or_with_no_command_says_so() {
+    let gateway = Gateway::start();
+    gateway.post("/subscriptions/0123").json(&json!({ "next": true })).send().expect_error(404, "not_found");
+    let subscriber = gateway.subscribe(Transport::Ndjson, "/events/t?control=true");
+    let target = format!("/subscriptions/{}", subscriber.head().header("x-subscription-id").unwrap());
+    assert!(gateway.post(&target).body("ack").send().expect_error(400, "bad_request").contains("unsubscribe"));
+    gateway.post(&target).body(vec![b' '; (1 << 20) + 1]).send().expect_error(413, "too_large");
+}
+
+#[test]
+fn an_ack_of_what_is_not_open_is_an_error_and_the_rest_counts() {
+    let gateway = Gateway::start();
+    let mut worker = gateway.subscribe(Transport::Ndjson, "/events/t?group=g&acks=client&take=1");
+    publish_numbers(&gateway, "/events/t", 0..1, 0);
+    let event = worker.event();
+    let answer = worker.command(&json!({ "ack": ["stranger", event["id"]] }));
+    assert!(answer["error_description"].as_str().unwrap().contains("stranger"), "{answer}");
+    assert!(worker.rest().is_empty());
+}
+
+#[test]
+fn a_late_next_does_not_acknowledge_an_event_that_the_client_never_saw() {
+    let gateway = Gateway::start();
+    let mut slow = gateway.subscribe(Transport::Ndjson, "/events/t?group=g&acks=next&ack_timeout=100");
+    publish_numbers(&gateway, "/events/t", 0..1, 0);
+    expect_numbers(&mut slow, 0..1);
+    let taken_over = gateway.subscribe(Transport::Ndjson, "/events/t?group=g&take=1").rest();
+    assert_eq!(number(&taken_over[0]), 0);
+    publish_numbers(&gateway, "/events/t", 1..2, 0);
+    slow.ask_next();
+    expect_numbers(&mut slow, 1..2);
+    slow.reset();
+    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/t?group=g"), 1..2);
+}
+
+#[test]
+fn a_commit_is_refused_if_its_event_has_gone_to_another_meanwhile() {
+    let gateway = Gateway::start();
+    let target = "/events/in?group=g&acks=client&ack_timeout=100&take=1&publish_topic=out";
+    let mut slow = gateway.subscribe(Transport::WebSocket, target);
+    slow.command_ok(&json!({ "begin": true }));
+    publish_numbers(&gateway, "/events/in", 0..1, 0);
+    let event = slow.event();
+    assert_eq!(gateway.subscribe(Transport::Ndjson, "/events/in?group=g&take=1").rest().len(), 1);
+    slow.send_text("output");
+    slow.ack(&event);
+    slow.send_text(r#"{"commit":true}"#);
+    let answer = std::iter::repeat_with(|| slow.message().json()).find(|frame| frame["command"] == "commit").unwrap();
+    assert!(answer["error_description"].as_str().unwrap().contains("rolled back"), "{answer}");
+    assert!(gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest&poll_timeout=200").rest().is_empty());
+}
+
+#[test]
+fn the_events_of_a_client_that_reads_nothing_go_to_another_after_ack_timeout() {
+    let gateway = Gateway::start();
+    let request = gateway.get("/events/t?group=g&acks=client&ack_timeout=200&max_in_flight=1000");
+    let _stalled = request.receive_buffer(4096).subscribe(Transport::Ndjson);
+    publish_numbers(&gateway, "/events/t", 0..40, 200_000);
+    let mut other = gateway.subscribe(Transport::Ndjson, "/events/t?group=g");
+    while number(&other.event()) != 0 {}
+}

@@ -1,0 +1,56 @@
+//! What is particular to feeds and to each transport. What holds on every broker is in `conformance`.
+
+mod commands;
+mod feeds_are_shared;
+#[cfg(feature = "kafka")]
+mod feeds_keep_every_partition_whole;
+mod sse;
+mod websocket;
+
+use serde_json::{Value, json};
+use testkit::{Gateway, Subscriber, eventually};
+
+/// The default route's like, with more keys for the connection and more tables.
+fn gateway(url: &str, connection_keys: &str, tables: &str) -> Gateway {
+    let gateway = Gateway::with_config(&format!(
+        r#"
+        [connections.main]
+        url = "{url}"
+        {connection_keys}
+
+        [[routes]]
+        id = "events"
+        path = "/events/{{topic}}"
+        connection = "main"
+        options = {{ topic = "${{path.topic}}" }}
+        allowed_overrides = ["*"]
+
+        {tables}
+        "#
+    ));
+    gateway.wait_ready();
+    gateway
+}
+
+fn open_feeds(gateway: &Gateway) -> u64 {
+    gateway.get("/admin/status").send().json()["connections"][0]["feeds"].as_u64().unwrap()
+}
+
+fn expect_feeds(gateway: &Gateway, count: u64) {
+    eventually(&format!("{count} feeds are open"), || open_feeds(gateway) == count);
+}
+
+fn publish_numbers(gateway: &Gateway, target: &str, numbers: std::ops::Range<u64>, padding: usize) {
+    let pad = "x".repeat(padding);
+    gateway.publish_all(target, numbers.map(|n| json!({ "n": n, "pad": pad })));
+}
+
+fn number(event: &Value) -> u64 {
+    event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {event}"))
+}
+
+fn expect_numbers(subscriber: &mut Subscriber, numbers: std::ops::Range<u64>) {
+    for expected in numbers {
+        assert_eq!(number(&subscriber.event()), expected);
+    }
+}
