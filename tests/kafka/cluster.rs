@@ -37,6 +37,8 @@ impl Cluster {
 
     pub fn await_partition(&self, topic: &str, partition: u32) {
         eventually("the partition has a leader", || {
+            // Without this, the client goes on believing an earlier answer.
+            self.admin.inner().fetch_metadata(Some(topic), PATIENCE).expect("the topic's metadata");
             self.admin.inner().fetch_watermarks(topic, partition as i32, Duration::from_secs(5)).is_ok()
         });
     }

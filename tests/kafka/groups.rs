@@ -121,6 +121,6 @@ fn lag_counts_what_the_group_has_not_acknowledged() {
         json!([{"topic": topic.name, "partition": 0, "lag": 0}, {"topic": topic.name, "partition": 1, "lag": 5}]);
     for narrowed in [String::new(), format!("&topic={}", topic.name)] {
         let answer = gateway.get(&format!("/admin/connections/default/lag?group={}{narrowed}", topic.name)).send();
-        assert_eq!(answer.json()["partitions"], expected, "{answer:?}");
+        assert_eq!(answer.json()["topics"], expected, "{answer:?}");
     }
 }
