@@ -65,6 +65,9 @@ fn a_reply_that_never_comes_is_an_unknown_outcome_and_streams_resume_without_a_g
     assert_eq!(answer.json()["maybe_published"], true);
     assert_eq!(link.gateway.get("/readyz").send().status, 503);
 
+    let log = link.gateway.logs();
+    assert!(log.matches("librdkafka").count() < 10, "each attempt to connect is logged:\n{log}");
+
     // Its client cannot end in good order now, which must hold up nothing else.
     drop(leaver);
     link.topic.fill(&gateway(), "", 2..4);

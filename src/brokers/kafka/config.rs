@@ -21,8 +21,8 @@ const COMMON: &[(&str, &str)] = &[
 ];
 
 const PRODUCER: &[(&str, &str)] = &[
-    // A lone event leaves at once; under load, batches grow while earlier ones are in flight.
-    ("linger.ms", "0"),
+    // Only under load: see `Config::hurries`. With none at all, each partition's first event goes alone.
+    ("linger.ms", "1"),
     ("message.timeout.ms", "30000"),
     // The Java client's choice of partition for a key.
     ("partitioner", "murmur2_random"),
@@ -136,6 +136,11 @@ impl Config {
             &[PRODUCER],
             [("enable.idempotence", all_acks.to_string()), ("message.max.bytes", max_bytes.to_string())],
         )
+    }
+
+    /// Whether an event that finds the producer idle leaves without lingering.
+    pub fn hurries(&self) -> bool {
+        !self.given.contains_key("linger.ms")
     }
 
     pub fn transactional_producer(&self) -> ClientConfig {

@@ -20,6 +20,8 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const EVENTS_PER_TURN: usize = 64;
 const SYSLOG_WARNING: i32 = 4;
+/// Warnings of `properties` that are meant for another kind of client, and of each failed attempt to connect.
+const NOISE: &[&str] = &["CONFWARN", "FAIL"];
 
 /// A client whose own queue is served for as long as this is held.
 pub struct Handle<C: Native> {
@@ -75,8 +77,7 @@ async fn listen<C: Native>(client: Arc<Owned<C>>, config: Arc<Config>, mut on_ev
                 return Poll::Pending;
             };
             match event.kind() {
-                // `properties` go to every kind of client, and each warns of those meant for another.
-                Kind::Log { level, facility, text } if level <= SYSLOG_WARNING && facility != "CONFWARN" => {
+                Kind::Log { level, facility, text } if level <= SYSLOG_WARNING && !NOISE.contains(&&*facility) => {
                     tracing::warn!(facility = &*facility, "librdkafka: {text}");
                 }
                 Kind::Log { facility, text, .. } => tracing::debug!(facility = &*facility, "librdkafka: {text}"),

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -18,11 +19,13 @@ use crate::brokers::{Batch, BrokerError, Details, Outcome};
 
 /// librdkafka never forgets a topic, and asks after a missing one every second.
 const MAX_TOPICS: usize = 4096;
+const LOG_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Producer {
     pub handle: Handle<BaseProducer>,
     flights: Rc<RefCell<Flights>>,
     targets: RefCell<HashMap<String, Rc<Target>>>,
+    hurries: bool,
 }
 
 struct Target {
@@ -41,6 +44,7 @@ struct Flights {
     unreported: usize,
     /// The latest trouble with a connection, which is the likely cause of a timeout.
     trouble: Option<String>,
+    logged: Option<Instant>,
     broken: bool,
 }
 
@@ -63,7 +67,7 @@ impl Producer {
         let flights = Rc::new(RefCell::new(Flights::default()));
         let listening = Rc::clone(&flights);
         let handle = Handle::open(config, settings, move |event| listening.borrow_mut().hear(event)).await?;
-        Ok(Rc::new(Self { handle, flights, targets: RefCell::default() }))
+        Ok(Rc::new(Self { handle, flights, targets: RefCell::default(), hurries: config.hurries() }))
     }
 
     /// The batch is on its way when this returns.
@@ -71,9 +75,14 @@ impl Producer {
         let count = batch.messages.len();
         let (answer, outcomes) = oneshot::channel();
         let name = batch.destination.topic.as_deref().unwrap_or_default();
+        let is_lone = self.is_idle();
         match self.target(name) {
             Some(target) if count > 0 => self.flights.borrow_mut().launch(target, batch, answer),
             _ => drop(answer.send(vec![Outcome::Refused(format!("`{name}` is no name for a topic")); count])),
+        }
+        if is_lone && self.hurries {
+            let client = Arc::clone(self.handle.client());
+            tokio::task::spawn_blocking(move || client.hurry());
         }
         let producer = Rc::clone(self);
         async move {
@@ -158,7 +167,7 @@ impl Flights {
         if let Kind::Fault(fault) = event.kind() {
             self.broken |= fault.fatal;
             if fault.code != Code::AllBrokersDown {
-                self.trouble = Some(fault.text.into_owned());
+                self.note_trouble(fault.text.into_owned());
             }
         }
         while let Some(record) = event.next_record() {
@@ -167,6 +176,15 @@ impl Flights {
             self.unreported -= 1;
             self.settle(slot, index, outcome);
         }
+    }
+
+    /// Every client reports each failed attempt to connect. Only producers log them, and seldom.
+    fn note_trouble(&mut self, trouble: String) {
+        if self.logged.is_none_or(|last| last.elapsed() >= LOG_PAUSE) {
+            tracing::warn!("librdkafka: {trouble}");
+            self.logged = Some(Instant::now());
+        }
+        self.trouble = Some(trouble);
     }
 
     fn judge(&self, flight: &Flight, record: &Record<'_>) -> Outcome {

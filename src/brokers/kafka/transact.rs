@@ -77,6 +77,8 @@ impl Transactions {
             return Ok(producer);
         }
         let producer = Producer::open(&self.config, self.config.transactional_producer()).await?;
+        // Asked before it has a connection, librdkafka tries again only after half a second.
+        producer.handle.call(|producer| producer.ping(PATIENCE)).await.map_err(|error| failed("be reached", &error))?;
         step(&producer, "set up transactions", |producer| producer.init_transactions(2 * PATIENCE)).await?;
         Ok(producer)
     }

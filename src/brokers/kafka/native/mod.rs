@@ -106,6 +106,15 @@ impl<C: Native> Owned<C> {
     }
 }
 
+impl Owned<BaseProducer> {
+    /// Has what is queued sent without lingering, and blocks for up to a millisecond. The wrapper's
+    /// `flush` would take the reports from our queue.
+    pub fn hurry(&self) {
+        // SAFETY: the producer is alive.
+        unsafe { sys::rd_kafka_flush(self.raw(), 1) };
+    }
+}
+
 impl<C: Native> Deref for Owned<C> {
     type Target = C;
 
