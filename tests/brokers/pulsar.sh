@@ -10,16 +10,6 @@ verb=$1 dir=${2:-} port=${3:-0}
 admin=http://127.0.0.1:$((port + 1))
 secret=a-key-that-signs-tokens-for-tests-only
 
-base64url() {
-  base64 -w0 | tr '+/' '-_' | tr -d =
-}
-
-token_for() {
-  local claims
-  claims=$(printf '{"alg":"HS256"}' | base64url).$(printf '{"sub":"%s"}' "$1" | base64url)
-  echo "$claims.$(printf %s "$claims" | openssl dgst -sha256 -hmac "$secret" -binary | base64url)"
-}
-
 write_config() {
   cat "$here/pulsar/standalone.conf" - >"$dir/standalone.conf" <<END
 brokerServicePort=$port
@@ -61,7 +51,7 @@ TEST_PULSAR_URL=pulsar://127.0.0.1:$port
 TEST_PULSAR_ADMIN_URL=$admin
 TEST_PULSAR_TLS_URL=pulsar+ssl://127.0.0.1:$((port + 2))
 TEST_PULSAR_CERTIFICATES=$dir/tls
-TEST_PULSAR_TOKEN=$(token_for guest)
+TEST_PULSAR_TOKEN_KEY=$secret
 TEST_PULSAR_JARS=$CACHE/pulsar/lib
 END
   ;;

@@ -73,3 +73,17 @@ pub fn read(buffer: Bytes, envelope: &Envelope<'_>, payload: Option<&[u8]>) -> M
     }
     message
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_that_is_not_text_is_refused_by_name() {
+        for value in [None, Some(&b"\xFF"[..])] {
+            let mut message = Message::default();
+            message.push_header("trace", value);
+            assert!(write(&message, None, &mut BytesMut::new()).unwrap_err().contains("`trace`"));
+        }
+    }
+}

@@ -3,7 +3,7 @@
 //! The broker acknowledges entries, so a batch is acknowledged whole only with its last message.
 //! It also drops acknowledgements while a topic moves, so each is kept until it is confirmed.
 
-use std::collections::{BTreeSet, HashMap, hash_map};
+use std::collections::{BTreeSet, HashMap, HashSet, hash_map};
 
 use pulsar::proto::MessageIdData;
 use smallvec::{SmallVec, smallvec};
@@ -14,6 +14,9 @@ use super::super::wire::EntryId;
 pub struct Acks {
     /// `None` until the entry is unpacked.
     held: HashMap<EntryId, Option<Unacknowledged>>,
+    /// What was held when the consumer was replaced. The broker may read these for the new one just
+    /// before they are acknowledged, and send them after it has confirmed that.
+    coming_again: HashSet<EntryId>,
     unsent: BTreeSet<EntryId>,
     /// By request id.
     unconfirmed: HashMap<u64, BTreeSet<EntryId>>,
@@ -24,11 +27,16 @@ pub struct Acks {
 pub struct Unacknowledged(SmallVec<[i64; 1]>);
 
 impl Acks {
-    /// False if it is held already: after a reconnect the broker sends again all that is open.
+    /// False if we have had it: after a reconnect the broker sends again all that is open.
     pub fn hold(&mut self, id: EntryId) -> bool {
+        let is_repeat = self.coming_again.remove(&id);
         let hash_map::Entry::Vacant(vacant) = self.held.entry(id) else { return false };
-        vacant.insert(None);
-        true
+        if is_repeat {
+            self.unsent.insert(id);
+        } else {
+            vacant.insert(None);
+        }
+        !is_repeat
     }
 
     pub fn open(&mut self, id: EntryId, messages: Unacknowledged) {
@@ -47,6 +55,7 @@ impl Acks {
 
     pub fn release(&mut self, id: EntryId) {
         self.held.remove(&id);
+        self.coming_again.remove(&id);
     }
 
     pub fn release_packed(&mut self) {
@@ -81,7 +90,8 @@ impl Acks {
         }
     }
 
-    pub fn repeat_unconfirmed(&mut self) {
+    pub fn note_detached(&mut self) {
+        self.coming_again = self.held.keys().copied().collect();
         self.unsent.extend(self.unconfirmed.drain().flat_map(|(_, ids)| ids));
     }
 }
@@ -138,10 +148,21 @@ mod tests {
         let mut acks = holding(1);
         acks.acknowledge(ID, 0);
         acks.send(1);
-        acks.repeat_unconfirmed();
+        acks.note_detached();
         assert!(!acks.is_confirmed() && !acks.hold(ID));
         assert_eq!(acks.send(2), [ID.into()]);
         acks.confirm(2);
         assert!(acks.is_confirmed() && acks.held.is_empty());
+    }
+
+    #[test]
+    fn a_repeat_that_trails_its_confirmation_is_acknowledged_and_not_delivered() {
+        let mut acks = holding(1);
+        acks.note_detached();
+        acks.acknowledge(ID, 0);
+        acks.send(1);
+        acks.confirm(1);
+        assert!(!acks.hold(ID));
+        assert_eq!(acks.send(2), [ID.into()]);
     }
 }

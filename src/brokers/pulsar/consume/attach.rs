@@ -7,7 +7,7 @@ use pulsar::proto::command_subscribe::InitialPosition;
 use pulsar::proto::{CommandGetLastMessageId, CommandSeek, CommandSubscribe};
 
 use super::super::topic::Log;
-use super::super::wire::{EntryId, Fault, Handle, Traffic, command};
+use super::super::wire::{EntryId, Fault, Handle, Traffic, command, retry};
 use super::Terms;
 use super::cursor::{self, EARLIEST};
 use super::reader::Reader;
@@ -76,7 +76,8 @@ impl Target {
         let seeker = self.subscribe(probe.clone(), &Weak::new()).await?;
         let oldest = position(&seeker).await?;
         seek(seeker, time).await?;
-        let finder = self.subscribe(probe, &Weak::new()).await?;
+        let nobody = Weak::new();
+        let finder = retry(|| self.subscribe(probe.clone(), &nobody)).await?;
         let found = position(&finder).await?;
         finder.close().await;
         Ok((oldest, found))

@@ -54,7 +54,7 @@ impl Reader {
         if self.in_group() || back_to.is_some() {
             self.forget_packed(state);
         }
-        state.acks.repeat_unconfirmed();
+        state.acks.note_detached();
         state.credit.note_detached();
         (state.overflowed, state.unreported) = (false, None);
         let work = reattach(self.target.clone(), Rc::downgrade(self), state.received, back_to);

@@ -122,6 +122,7 @@ impl Consumer for Subscription {
 
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
         loop {
+            self.terms.inbox.check()?;
             let deliveries = self.take_at_hand(max);
             if !deliveries.is_empty() {
                 if self.remaining > 0 {
@@ -131,7 +132,6 @@ impl Consumer for Subscription {
                 let mid_batch = self.terms.group.is_some() && !self.unpacked.is_empty();
                 return Ok(Fetched { deliveries, mid_batch, ..Fetched::default() });
             }
-            self.terms.inbox.check()?;
             self.ask_for_more();
             self.terms.inbox.changed().await;
         }

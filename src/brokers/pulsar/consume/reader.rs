@@ -151,6 +151,8 @@ impl Reader {
             state.received = cursor::after(entry.id);
             state.credit.note_queued(entry.permits());
             inbox.push(Rc::downgrade(self), entry);
+        } else {
+            state.send_acks();
         }
     }
 

@@ -134,6 +134,7 @@ impl ReaderSet {
 
     /// Opens a reader on each target that has none: on all of them, or on none.
     async fn add(&self, mut targets: Targets, begin: impl Fn(&Log) -> Begin) -> Result<Position, BrokerError> {
+        self.terms.inbox.check()?;
         self.readers.borrow_mut().retain(|_, reader| !reader.has_ended());
         targets.retain(|name, _| !self.readers.borrow().contains_key(name));
         let mut opening = stream::iter(targets.into_values())

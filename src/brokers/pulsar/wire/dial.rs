@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use futures_util::StreamExt;
 use pulsar::proto::{AuthData, BaseCommand, CommandConnect, FeatureFlags, ProtocolVersion};
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -16,6 +16,7 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use super::super::config::{Address, Config};
 use super::frame::{Frame, write_command};
 use super::{Fault, command};
+use crate::brokers::Socket;
 
 pub const CLIENT_VERSION: &str = concat!("sluicegate-", env!("CARGO_PKG_VERSION"));
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,10 +37,6 @@ pub struct Session {
     pub writer: WriteHalf<Box<dyn Socket>>,
     pub max_message_bytes: usize,
 }
-
-pub trait Socket: AsyncRead + AsyncWrite + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin> Socket for T {}
 
 pub async fn dial(config: &Config, route: &Route) -> Result<Session, Fault> {
     let session = timeout(TIMEOUT, introduce(config, route)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));

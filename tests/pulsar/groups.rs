@@ -1,0 +1,112 @@
+//! The four subscription types, and where a group starts.
+
+use std::collections::BTreeSet;
+use std::thread;
+
+use serde_json::{Value, json};
+use testkit::{Polled, Subscriber, eventually, eventually_some, unique};
+
+use crate::{ADMIN, QUIET, expect, gateway, numbers, publish, stats, subscribe};
+
+/// Reads from all members until they have `count` events between them.
+fn gather(members: &mut [Subscriber], count: usize) -> Vec<Vec<Value>> {
+    let mut shares = vec![Vec::new(); members.len()];
+    eventually("the members have every event", || {
+        for (member, share) in members.iter_mut().zip(&mut shares) {
+            while let Polled::Ready(frame) = member.poll_message(QUIET / 10) {
+                share.push(frame.json());
+            }
+        }
+        shares.iter().map(Vec::len).sum::<usize>() >= count
+    });
+    shares
+}
+
+fn next_millisecond() -> i64 {
+    let now = || chrono::Utc::now().timestamp_millis();
+    let before = now();
+    eventually_some("the clock has moved", || Some(now()).filter(|&time| time > before))
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_second_exclusive_member_or_another_type_is_refused() {
+    let (gateway, topic) = (gateway(), unique("exclusive"));
+    let _holder = subscribe(&gateway, &topic, "group=g&subscription_type=exclusive");
+    for kind in ["exclusive", "shared"] {
+        let response = gateway.get(&format!("/events/{topic}?group=g&subscription_type={kind}")).send();
+        assert!(response.expect_error(502, "consume_error").contains("ConsumerBusy"));
+    }
+    let response = gateway.get(&format!("/events/{topic}?subscription_type=shared")).send();
+    assert!(response.expect_error(400, "bad_request").contains("subscription_type"));
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_failover_member_stands_by_and_takes_over() {
+    let (gateway, topic) = (gateway(), unique("failover"));
+    let mut members = Vec::from([0, 1].map(|_| subscribe(&gateway, &topic, "group=g&subscription_type=failover")));
+    publish(&gateway, &topic, 0..10);
+    let shares = gather(&mut members, 10);
+    let active = shares.iter().position(|share| share.len() == 10).expect("one member has them all");
+    eventually("they are acknowledged", || stats(&topic)["subscriptions"]["g"]["msgBacklog"] == 0);
+    members.remove(active).close();
+    eventually("it has left", || stats(&topic)["subscriptions"]["g"]["consumers"][1].is_null());
+    publish(&gateway, &topic, 10..20);
+    expect(&mut members[0], 10..20);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn key_shared_members_each_get_whole_keys_in_order() {
+    let (gateway, topic) = (gateway(), unique("key-shared"));
+    let mut members = [0, 1].map(|_| subscribe(&gateway, &topic, "group=g&subscription_type=key_shared"));
+    let event = |n: u64| {
+        let key = format!("key-{}", n % 40);
+        json!({"specversion": "1.0", "id": n.to_string(), "source": "/", "type": "t", "partitionkey": key, "data": {"n": n}})
+    };
+    gateway.publish_all(&format!("/events/{topic}"), (0..200).map(event));
+    let shares = Vec::from_iter(gather(&mut members, 200).iter().map(|share| numbers(share)));
+    for share in &shares {
+        let keys = BTreeSet::from_iter(share.iter().map(|n| n % 40));
+        assert!(!keys.is_empty());
+        for key in keys {
+            assert!(share.iter().copied().filter(|n| n % 40 == key).eq((key..200).step_by(40)), "{shares:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_time_places_a_new_group_and_leaves_an_old_one_and_no_cursor() {
+    let (gateway, topic) = (gateway(), unique("time"));
+    publish(&gateway, &topic, 0..3);
+    let time = next_millisecond();
+    publish(&gateway, &topic, 3..6);
+    let take = |options: &str| numbers(&subscribe(&gateway, &topic, &format!("take=1&{options}")).rest());
+
+    assert_eq!(take("group=old&from=earliest"), [0]);
+    for (options, first) in [("", 3), ("group=new", 3), ("group=new", 4), ("group=old", 1)] {
+        assert_eq!(take(&format!("{options}&from_timestamp={time}")), [first], "{options}");
+    }
+    eventually("nothing is left", || ADMIN.held(&topic).is_empty());
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_time_is_exact_while_events_keep_coming() {
+    let (gateway, topic) = (gateway(), unique("traffic"));
+    let mut next = 0;
+    for group in ["", "group=a", "", "group=b&subscription_type=exclusive", ""] {
+        let (first, options) = (next, format!("{group}&from_timestamp={}&take=20", next_millisecond()));
+        thread::scope(|scope| {
+            let reader = scope.spawn(|| numbers(&subscribe(&gateway, &topic, &options).rest()));
+            while !reader.is_finished() {
+                publish(&gateway, &topic, next..next + 5);
+                next += 5;
+            }
+            assert_eq!(reader.join().unwrap(), Vec::from_iter(first..first + 20), "{options}");
+        });
+    }
+    eventually("nothing is left", || ADMIN.held(&topic).is_empty());
+}

@@ -1,0 +1,86 @@
+//! What is particular to Pulsar, against the real server. The conformance suite has the rest.
+#![cfg(feature = "pulsar")]
+
+mod admin;
+mod batches;
+mod chunks;
+mod flow;
+mod groups;
+mod interop;
+mod java;
+mod lookups;
+mod moves;
+mod publishing;
+mod raw;
+mod security;
+mod selection;
+
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use testkit::{Gateway, Subscriber, Transport, required_env};
+
+/// How long to listen for what must not come.
+const QUIET: Duration = Duration::from_millis(500);
+
+static ADMIN: LazyLock<admin::Admin> = LazyLock::new(|| admin::Admin::new(&required_env));
+static JAVA: LazyLock<java::Java> = LazyLock::new(|| java::Java::new(&required_env));
+
+fn gateway() -> Gateway {
+    Gateway::with_broker(&required_env("TEST_PULSAR_URL"))
+}
+
+/// One shard, with more lines in the connection's table. It may still be connecting.
+fn gateway_with(url: &str, settings: &str) -> Gateway {
+    let route =
+        "id = 'all'\npath = '/events'\nconnection = 'main'\nallow = ['publish', 'consume']\nallowed_overrides = ['*']";
+    Gateway::builder()
+        .config(&format!("[connections.main]\nurl = '{url}'\n{settings}\n[[routes]]\n{route}"))
+        .shards(1)
+        .start()
+}
+
+fn subscribe(gateway: &Gateway, topic: &str, options: &str) -> Subscriber {
+    gateway.subscribe(Transport::Ndjson, &format!("/events?topic={topic}&{options}"))
+}
+
+fn publish(gateway: &Gateway, topic: &str, numbers: Range<u64>) -> Vec<Value> {
+    gateway.publish_all(&format!("/events?topic={topic}"), numbers.map(|n| json!({"n": n})))
+}
+
+fn java_message(payload: impl AsRef<[u8]>) -> Value {
+    json!({"payload": STANDARD.encode(payload)})
+}
+
+/// Has the Java client write these numbers in batches of `batch`.
+fn publish_batches(topic: &str, numbers: Range<u64>, batch: usize) {
+    let messages = Vec::from_iter(numbers.map(|n| java_message(json!({"n": n}).to_string())));
+    JAVA.ask(&json!({"write": topic, "messages": messages, "batch": batch}));
+}
+
+fn numbers(events: &[Value]) -> Vec<u64> {
+    events.iter().map(|event| event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {event}"))).collect()
+}
+
+#[track_caller]
+fn expect(subscriber: &mut Subscriber, expected: Range<u64>) -> Vec<Value> {
+    let events = subscriber.events(expected.clone().count());
+    assert_eq!(numbers(&events), Vec::from_iter(expected));
+    events
+}
+
+fn stats(topic: &str) -> Value {
+    ADMIN.topic("GET", &format!("{topic}/stats"), &Value::Null)
+}
+
+fn partitioned(topic: &str, partitions: u32) {
+    ADMIN.topic("PUT", &format!("{topic}/partitions"), &json!(partitions));
+}
+
+fn unload(topic: &str) {
+    ADMIN.topic("PUT", &format!("{topic}/unload"), &Value::Null);
+}

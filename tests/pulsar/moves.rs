@@ -1,0 +1,125 @@
+//! Topics move between brokers, and links break: subscribers see no gap and no repeat.
+
+use std::thread;
+
+use serde_json::{Value, json};
+use testkit::{End, Gateway, Relay, eventually, required_env, unique};
+
+use crate::{ADMIN, QUIET, expect, gateway, gateway_with, numbers, publish, publish_batches, stats, subscribe, unload};
+
+fn through_a_relay() -> (Relay, Gateway) {
+    let (relay, url) = Relay::for_url(&required_env("TEST_PULSAR_URL"));
+    let gateway = gateway_with(&url, "single_broker = true");
+    gateway.wait_ready();
+    (relay, gateway)
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn unloads_under_traffic_cause_no_gap_and_no_repeat() {
+    let (gateway, topic) = (gateway(), unique("unload"));
+    let options = ["", "group=shared&delivery=at-least-once", "group=one&subscription_type=exclusive"];
+    let subscribers = options.map(|options| subscribe(&gateway, &topic, options));
+    let mut results = Vec::new();
+    thread::scope(|scope| {
+        let unloads = scope.spawn(|| {
+            (0..3).for_each(|_| {
+                eventually("more is stored", || stats(&topic)["msgInCounter"].as_u64() > Some(100));
+                unload(&topic);
+            })
+        });
+        while !unloads.is_finished() {
+            let values = Vec::from_iter((results.len()..results.len() + 50).map(|n| json!({"n": n})));
+            results.extend(gateway.post(&format!("/events/{topic}")).ndjson(&values).send().lines());
+        }
+    });
+    let last = results.len() as u64;
+    eventually("the last event is stored", || {
+        gateway.post(&format!("/events/{topic}")).json(&json!({"n": last})).send().status == 200
+    });
+
+    for (mut subscriber, options) in subscribers.into_iter().zip(options) {
+        let read = Vec::from_iter((0..).map(|_| numbers(&[subscriber.event()])[0]).take_while(|&n| n != last));
+        assert!(read.is_sorted_by(|a, b| a < b), "{options}: a repeat or a change of order in {read:?}");
+        for (n, result) in results.iter().enumerate().filter(|(_, result)| result["maybe_published"] != true) {
+            assert_eq!(result["published"], read.binary_search(&(n as u64)).is_ok(), "{options}: {n} had {result}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn open_events_stay_open_over_an_unload() {
+    let (gateway, topic) = (gateway(), unique("open"));
+    publish_batches(&topic, 0..6, 3);
+    let mut member = subscribe(&gateway, &topic, "group=g&from=earliest&acks=client");
+    let events = expect(&mut member, 0..6);
+    member.ack(&events[1]);
+    unload(&topic);
+    publish(&gateway, &topic, 6..7);
+    let later = expect(&mut member, 6..7);
+    member.expect_silence(QUIET);
+    member.ack_all(&[&events[..1], &events[2..], &later].concat());
+    eventually("all are acknowledged", || stats(&topic)["subscriptions"]["g"]["msgBacklog"] == 0);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_broken_link_is_mended_with_what_came_meanwhile() {
+    let ((relay, cut_off), direct, topic) = (through_a_relay(), gateway(), unique("mend"));
+    let mut silent_so_far = subscribe(&cut_off, &topic, "");
+    relay.cut();
+    publish(&direct, &topic, 0..5);
+    relay.heal();
+    expect(&mut silent_so_far, 0..5);
+    silent_so_far.expect_silence(QUIET);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn acknowledgements_that_the_broker_never_got_are_sent_again() {
+    let ((relay, gateway), topic) = (through_a_relay(), unique("lost-acks"));
+    let mut member = subscribe(&gateway, &topic, "group=g&acks=client");
+    publish(&gateway, &topic, 0..5);
+    let events = expect(&mut member, 0..5);
+    relay.stall();
+    member.ack_all(&events);
+    eventually("the silence is noticed", || gateway.get("/readyz").send().status == 503);
+    relay.cut();
+    assert_eq!(stats(&topic)["subscriptions"]["g"]["msgBacklog"], 5);
+    relay.heal();
+    eventually("all are acknowledged", || stats(&topic)["subscriptions"]["g"]["msgBacklog"] == 0);
+    member.expect_silence(QUIET);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn an_unanswered_event_is_unknown_and_is_not_sent_again() {
+    let ((relay, gateway), topic) = (through_a_relay(), unique("unknown"));
+    publish(&gateway, &topic, 0..1);
+    relay.stall_replies();
+    let result = thread::scope(|scope| {
+        let call = scope.spawn(|| gateway.post(&format!("/events?topic={topic}")).json(&json!({"n": 1})).send());
+        eventually("the broker has it", || stats(&topic)["msgInCounter"] == 2);
+        relay.cut();
+        call.join().unwrap().json()
+    });
+    assert_eq!((&result["published"], &result["maybe_published"]), (&json!(false), &json!(true)), "{result}");
+    relay.heal();
+    eventually("the gateway publishes again", || {
+        gateway.post(&format!("/events?topic={topic}")).json(&json!({"n": 2})).send().status == 200
+    });
+    expect(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_stream_that_cannot_be_mended_ends_with_an_error() {
+    let (gateway, namespace) = (gateway(), format!("public/{}", unique("closing")));
+    ADMIN.call("PUT", &format!("namespaces/{namespace}"), &json!({}));
+    let mut subscriber = subscribe(&gateway, &format!("persistent://{namespace}/t"), "");
+    ADMIN.call("POST", &format!("namespaces/{namespace}/autoTopicCreation"), &json!({"allowAutoTopicCreation": false}));
+    ADMIN.call("DELETE", &format!("persistent/{namespace}/t?force=true"), &Value::Null);
+    assert!(subscriber.message().json()["error_description"].as_str().unwrap().contains("TopicNotFound"));
+    assert_eq!(subscriber.read_to_end().1, End::Cut);
+}

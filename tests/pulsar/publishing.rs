@@ -1,0 +1,73 @@
+//! What the broker cannot take is refused at once, and producers do not pile up.
+
+use serde_json::{Value, json};
+use testkit::{eventually, required_env, unique};
+
+use crate::{ADMIN, expect, gateway, gateway_with, partitioned, publish, stats, subscribe};
+
+#[track_caller]
+fn expect_refused(result: &Value, cause: &str) {
+    assert_eq!((&result["published"], &result["maybe_published"]), (&json!(false), &Value::Null), "{result}");
+    assert!(result["error_description"].as_str().expect("a description").contains(cause), "{result}");
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn an_event_over_the_brokers_limit_fails_alone() {
+    let (gateway, topic) = (gateway(), unique("large"));
+    let sized = |n, bytes| json!({"n": n, "pad": "x".repeat(bytes)});
+    let values = [sized(0, 0), sized(9, 6 << 20), sized(1, (5 << 20) - 1024), sized(2, 0)];
+    let results = gateway.post(&format!("/events/{topic}")).ndjson(&values).send().lines();
+    expect_refused(&results[1], "too large");
+    expect(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_missing_topic_is_named_where_the_broker_makes_none() {
+    let (gateway, namespace) = (gateway(), format!("public/{}", unique("strict")));
+    ADMIN.call("PUT", &format!("namespaces/{namespace}"), &json!({}));
+    ADMIN.call("POST", &format!("namespaces/{namespace}/autoTopicCreation"), &json!({"allowAutoTopicCreation": false}));
+    for topic in [format!("persistent://{namespace}/orders"), "persistent://no/such/orders".to_owned()] {
+        expect_refused(&gateway.post("/events").option("topic", &topic).json(&json!(1)).send().json(), &topic);
+        assert!(
+            gateway.get("/events").option("topic", &topic).send().expect_error(502, "consume_error").contains(&topic)
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_terminated_topic_refuses() {
+    let (gateway, topic) = (gateway(), unique("terminated"));
+    ADMIN.topic("PUT", &topic, &Value::Null);
+    ADMIN.topic("POST", &format!("{topic}/terminate"), &Value::Null);
+    expect_refused(&gateway.post(&format!("/events/{topic}")).json(&json!(1)).send().json(), "TopicTerminated");
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn only_the_topics_used_last_keep_their_producers() {
+    let gateway = gateway_with(&required_env("TEST_PULSAR_URL"), "max_cached_topics = 2");
+    gateway.wait_ready();
+    let topics = ["a", "b", "c"].map(unique);
+    for index in [0, 1, 0, 2] {
+        publish(&gateway, &topics[index], 0..1);
+    }
+    let producers = || topics.each_ref().map(|topic| stats(topic)["publishers"].as_array().unwrap().len());
+    eventually("the producer of b is closed", || producers() == [1, 0, 1]);
+    publish(&gateway, &topics[1], 1..2);
+    expect(&mut subscribe(&gateway, &topics[1], "from=earliest"), 0..2);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_topic_that_comes_back_with_partitions_is_written_to_as_it_now_is() {
+    let (gateway, topic) = (gateway_with(&required_env("TEST_PULSAR_URL"), ""), unique("reborn"));
+    gateway.wait_ready();
+    publish(&gateway, &topic, 0..1);
+    ADMIN.topic("DELETE", &format!("{topic}?force=true"), &Value::Null);
+    partitioned(&topic, 2);
+    publish(&gateway, &topic, 0..4);
+    assert_eq!([0, 1].map(|index| stats(&format!("{topic}-partition-{index}"))["msgInCounter"].take()), [2, 2]);
+}
