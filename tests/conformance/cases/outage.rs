@@ -39,15 +39,17 @@ fn calls_get_503_until_the_broker_is_back(shared: &Rig) {
     let rig = launch();
     rig.gateway.wait_ready();
     let place = rig.place(Usage::Broadcast);
+    let browser = carry_an_event(&Rig { transport: Transport::Sse, ..rig.clone() }, &place);
+    let last_event_id = browser.last_event_id().expect("an id");
     let mut witness = carry_an_event(&rig, &place);
 
     match &mut switch {
         Switch::Relay(relay) => relay.cut(),
         Switch::Server(server) => server.kill(),
     }
-    expect_unavailable(&rig, &place);
+    expect_unavailable(&rig, &place, last_event_id);
     let latecomer = launch();
-    expect_unavailable(&latecomer, &place);
+    expect_unavailable(&latecomer, &place, last_event_id);
 
     match &mut switch {
         Switch::Relay(relay) => relay.heal(),
@@ -67,7 +69,7 @@ fn carry_an_event(rig: &Rig, place: &Place) -> Subscriber {
     subscriber
 }
 
-fn expect_unavailable(rig: &Rig, place: &Place) {
+fn expect_unavailable(rig: &Rig, place: &Place, last_event_id: &str) {
     let expect_503 = |response: Response| {
         response.expect_error(503, "connection_unavailable");
         assert!(response.header("retry-after").is_some(), "{:?}", response.headers);
@@ -87,7 +89,7 @@ fn expect_unavailable(rig: &Rig, place: &Place) {
         expect_503(rig.get(place, "").try_subscribe(transport).expect_err("a refusal"));
     }
     // An EventSource would give up for good on a 503.
-    let mut browser = rig.get(place, "").header("Last-Event-ID", "any").subscribe(Transport::Sse);
+    let mut browser = rig.get(place, "").header("Last-Event-ID", last_event_id).subscribe(Transport::Sse);
     assert_eq!(browser.frame().retry.as_deref(), Some("1000"));
     assert_eq!(browser.read_to_end().0, []);
 }
