@@ -1,0 +1,50 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use testkit::{Gateway, Request};
+
+use crate::{Bearer, CREDENTIALS, key};
+
+const PAGES: [&str; 5] = ["/", "/metrics", "/admin/status", "/openapi.json", "/admin/connections/default/lag"];
+const ROUTE: &str = "[[routes]]\nid = 'a'\npath = '/a'\noptions.topic = 'a'\naccess = [{ keys = ['writer'] }]\n";
+
+#[test]
+fn once_anything_is_locked_the_admin_pages_are_closed_until_they_have_a_rule() {
+    let gateway = Gateway::with_config(&format!("{CREDENTIALS}{ROUTE}"));
+    for page in PAGES {
+        assert!(gateway.get(page).bearer(&key("writer")).send().expect_error(403, "forbidden").contains("admin.access"));
+    }
+    assert_eq!(["/healthz", "/readyz"].map(|probe| gateway.get(probe).send().status), [200, 200]);
+}
+
+#[test]
+fn the_admin_rule_is_its_own() {
+    let gateway = Gateway::with_config(&format!("admin.access = [{{ keys = ['operator'] }}]\n{CREDENTIALS}{ROUTE}"));
+    for page in PAGES {
+        let response = gateway.get(page).send();
+        response.expect_error(401, "unauthorized");
+        assert!(response.header("www-authenticate").unwrap().starts_with("Basic"));
+        gateway.get(page).bearer(&key("writer")).send().expect_error(403, "forbidden");
+    }
+    let basic = |name| format!("Basic {}", BASE64_STANDARD.encode(format!("anyone:{}", key(name))));
+    for page in &PAGES[..4] {
+        let response = gateway.get(page).bearer(&key("operator")).send();
+        assert!(response.status == 200 && !response.text().contains("secret-of"), "{response:?}");
+        assert_eq!(gateway.get(page).header("Authorization", &basic("operator")).send().status, 200);
+    }
+    gateway.post("/a").bearer(&key("operator")).send().expect_error(403, "forbidden");
+    gateway.post("/a").header("Authorization", &basic("writer")).send().expect_error(401, "unauthorized");
+}
+
+#[test]
+fn an_admin_listener_takes_the_pages_off_the_other() {
+    let config = format!("admin.listen = '127.0.0.1:0'\n{CREDENTIALS}{ROUTE}");
+    let gateway = Gateway::builder().config(&config).args(["--log-format", "json"]).start();
+    let lines = gateway.logs().lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>();
+    let admin = lines.iter().find_map(|line| line["admin_url"].as_str()?.strip_prefix("http://")?.parse().ok()).unwrap();
+    for page in &PAGES[..4] {
+        gateway.get(page).send().expect_error(404, "not_found");
+        assert_eq!(Request::new(admin, "GET", page).send().status, 200);
+    }
+    Request::new(admin, "POST", "/a").send().expect_error(401, "unauthorized");
+    Request::new(admin, "POST", "/a").bearer(&key("writer")).send().published();
+}

@@ -1,0 +1,139 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde_json::{Value, json};
+use testkit::{Gateway, eventually};
+
+use crate::{Bearer, JWT_SECRET, claims, token};
+
+struct Signer {
+    algorithm: Algorithm,
+    key: EncodingKey,
+    public_pem: String,
+}
+
+/// Publishes a key set on loopback. Null makes it answer 500.
+struct KeyServer {
+    url: String,
+    keys: Arc<Mutex<Value>>,
+    fetches: Arc<AtomicUsize>,
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_public_key_verifies_its_own_tokens_and_is_no_shared_secret() {
+    for algorithm in [Algorithm::RS256, Algorithm::PS384, Algorithm::ES256, Algorithm::EdDSA] {
+        let signer = Signer::new(algorithm);
+        let gateway = gateway(&format!("public_key = '''{}'''", signer.public_pem));
+        assert_eq!(status(&gateway, &signer.sign("any")), 200, "{algorithm:?}");
+        assert_eq!(status(&gateway, &Signer::new(algorithm).sign("any")), 401, "{algorithm:?}");
+        let as_secret = EncodingKey::from_secret(signer.public_pem.as_bytes());
+        assert_eq!(status(&gateway, &jsonwebtoken::encode(&Header::default(), &claims(json!({})), &as_secret).unwrap()), 401);
+    }
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn published_keys_rotate_without_a_restart() {
+    let (old, new) = (Signer::new(Algorithm::RS256), Signer::new(Algorithm::ES256));
+    let shared = Jwk::from_encoding_key(&EncodingKey::from_secret(JWT_SECRET.as_bytes()), Algorithm::HS256).unwrap();
+    let server = KeyServer::start(json!([{"kty": "of-the-future"}, shared, old.jwk("old")]));
+    let gateway = gateway(&format!("jwks_url = '{}'", server.url));
+    let old_token = old.sign("old");
+    (0..8).for_each(|_| assert_eq!(status(&gateway, &old_token), 200));
+    assert_eq!(status(&gateway, &token(json!({}))), 401, "a secret that anyone can fetch");
+
+    *server.keys.lock().unwrap() = json!([new.jwk("new")]);
+    assert_eq!(status(&gateway, &new.sign("new")), 200, "the first token of a new key");
+    (0..8).for_each(|_| assert_eq!(status(&gateway, &old_token), 401));
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn an_issuer_that_is_down_costs_only_the_keys_that_are_not_known_yet() {
+    let signer = Signer::new(Algorithm::ES256);
+    let server = KeyServer::start(Value::Null);
+    let gateway = gateway(&format!("jwks_url = '{}'\njwks_refresh_ms = 1000", server.url));
+    assert_eq!(status(&gateway, &signer.sign("a")), 503);
+    *server.keys.lock().unwrap() = json!([signer.jwk("a")]);
+    eventually("the keys are fetched", || status(&gateway, &signer.sign("a")) == 200);
+
+    *server.keys.lock().unwrap() = Value::Null;
+    let before = server.fetches.load(Ordering::SeqCst);
+    eventually("a refresh has failed", || server.fetches.load(Ordering::SeqCst) > before + 1);
+    assert_eq!(status(&gateway, &signer.sign("a")), 200);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn unknown_keys_make_at_most_one_fetch_a_second() {
+    let signer = Signer::new(Algorithm::ES256);
+    let server = KeyServer::start(json!([signer.jwk("a")]));
+    let began = Instant::now();
+    let gateway = gateway(&format!("jwks_url = '{}'", server.url));
+    let calls: Vec<_> = (0..50).map(|n| gateway.post("/a").bearer(&signer.sign(&n.to_string())).open()).collect();
+    calls.into_iter().for_each(|mut call| assert_eq!(call.read_response().status, 401));
+    assert!(server.fetches.load(Ordering::SeqCst) as u64 <= began.elapsed().as_secs() + 1);
+}
+
+fn gateway(keys: &str) -> Gateway {
+    Gateway::with_config(&format!(
+        "routes = [{{ id = 'a', path = '/a', options.topic = 'a', access = [{{ jwt = 'login' }}] }}]\n\
+         [jwt.login]\nissuer = 'https://login.example.com'\naudience = 'gateway'\n{keys}"
+    ))
+}
+
+fn status(gateway: &Gateway, token: &str) -> u16 {
+    gateway.post("/a").bearer(token).send().status
+}
+
+impl Signer {
+    fn new(algorithm: Algorithm) -> Self {
+        let (kind, read): (_, fn(&[u8]) -> _) = match algorithm {
+            Algorithm::ES256 => ("EC -pkeyopt ec_paramgen_curve:P-256", EncodingKey::from_ec_pem),
+            Algorithm::EdDSA => ("ED25519", EncodingKey::from_ed_pem),
+            _ => ("RSA", EncodingKey::from_rsa_pem),
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let openssl = |args: &str| Command::new("openssl").args(args.split(' ')).arg(file.path()).output().unwrap().stdout;
+        openssl(&format!("genpkey -algorithm {kind} -out"));
+        let public_pem = String::from_utf8(openssl("pkey -pubout -in")).unwrap();
+        Self { algorithm, key: read(&std::fs::read(&file).unwrap()).unwrap(), public_pem }
+    }
+
+    fn sign(&self, id: &str) -> String {
+        let header = Header { kid: Some(id.to_owned()), ..Header::new(self.algorithm) };
+        jsonwebtoken::encode(&header, &claims(json!({})), &self.key).unwrap()
+    }
+
+    fn jwk(&self, id: &str) -> Jwk {
+        let mut jwk = Jwk::from_encoding_key(&self.key, self.algorithm).unwrap();
+        jwk.common.key_id = Some(id.to_owned());
+        jwk
+    }
+}
+
+impl KeyServer {
+    fn start(keys: Value) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/keys", listener.local_addr().unwrap());
+        let server = Self { url, keys: Arc::new(Mutex::new(keys)), fetches: Arc::default() };
+        let (keys, fetches) = (Arc::clone(&server.keys), Arc::clone(&server.fetches));
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+                fetches.fetch_add(1, Ordering::SeqCst);
+                let keys = keys.lock().unwrap().clone();
+                let status = if keys.is_null() { "500 Down" } else { "200 OK" };
+                write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{}", json!({"keys": keys})).ok();
+            }
+        });
+        server
+    }
+}

@@ -1,0 +1,84 @@
+use serde_json::json;
+use testkit::{Gateway, Transport};
+
+const CONFIG: &str = r#"
+[[routes]]
+id = "rest"
+path = "/orders/{*rest}"
+options = { topic = "rest/${path.rest}" }
+
+[[routes]]
+id = "region"
+path = "/orders/{region}"
+options = { topic = "orders-${path.region}" }
+
+[[routes]]
+id = "literal"
+path = "/orders/all"
+options = { topic = "all" }
+
+[[routes]]
+id = "inbox"
+path = "/inbox"
+allow = ["publish"]
+options = { topic = "inbox" }
+
+[[routes]]
+id = "any"
+path = "/{topic}"
+allow = ["consume"]
+"#;
+
+#[test]
+fn literals_beat_parameters_whatever_their_order_in_the_file() {
+    let gateway = Gateway::with_config(CONFIG);
+    for (path, topic) in [
+        ("/orders/all", "all"),
+        ("/orders/all/", "all"),
+        ("/orders/%61ll", "all"),
+        ("/orders/eu", "orders-eu"),
+        ("/orders/caf%C3%A9", "orders-café"),
+        ("/orders/eu/paris", "rest/eu/paris"),
+    ] {
+        assert_eq!(gateway.publish(path, &json!(1))["details"]["topic"], topic, "{path}");
+    }
+    assert_eq!(gateway.get("/healthz").send().json(), json!({"status": "alive"}));
+}
+
+#[test]
+fn the_default_route_takes_a_topic_with_slashes_and_wildcards() {
+    let gateway = Gateway::start();
+    let mut subscriber = gateway.subscribe(Transport::Ndjson, "/events/a/*/%3E");
+    assert_eq!(gateway.publish("/events/a/b+c/d%2Fe", &json!(1))["details"]["topic"], "a/b+c/d/e");
+    assert_eq!(subscriber.event()["data"], 1);
+    gateway.post("/events/%FF").send().expect_error(400, "bad_request");
+}
+
+#[test]
+fn other_paths_and_methods_are_refused() {
+    let gateway = Gateway::with_config(CONFIG);
+    gateway.get("/nothing/here").send().expect_error(404, "not_found");
+    gateway.post("/events/orders").send().expect_error(404, "not_found");
+    for (method, path, allowed) in [
+        ("PUT", "/inbox", "GET, POST, OPTIONS"),
+        ("POST", "/healthz", "GET, HEAD"),
+        ("GET", "/subscriptions/1", "POST, OPTIONS"),
+    ] {
+        let response = gateway.request(method, path).send();
+        response.expect_error(405, "method_not_allowed");
+        assert_eq!(response.header("allow"), Some(allowed));
+    }
+}
+
+#[test]
+fn a_route_does_only_what_it_allows() {
+    let gateway = Gateway::with_config(CONFIG);
+    for transport in Transport::ALL {
+        gateway.get("/inbox").try_subscribe(transport).err().unwrap().expect_error(403, "forbidden");
+    }
+    gateway.post("/news").send().expect_error(403, "forbidden");
+
+    let mut socket = gateway.subscribe(Transport::WebSocket, "/news");
+    socket.send_text("{}");
+    assert_eq!(socket.message().json()["error"], "forbidden");
+}

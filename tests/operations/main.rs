@@ -1,0 +1,15 @@
+//! Operating the gateway: limits, what it tells of itself, stopping and reloading.
+#![allow(clippy::unwrap_used)]
+
+mod drain;
+mod limits;
+mod observability;
+mod openapi;
+mod reload;
+
+use serde_json::Value;
+use testkit::Gateway;
+
+fn status(gateway: &Gateway) -> Value {
+    gateway.get("/admin/status").send().json()
+}
