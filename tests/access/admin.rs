@@ -11,7 +11,9 @@ const ROUTE: &str = "[[routes]]\nid = 'a'\npath = '/a'\noptions.topic = 'a'\nacc
 fn once_anything_is_locked_the_admin_pages_are_closed_until_they_have_a_rule() {
     let gateway = Gateway::with_config(&format!("{CREDENTIALS}{ROUTE}"));
     for page in PAGES {
-        assert!(gateway.get(page).bearer(&key("writer")).send().expect_error(403, "forbidden").contains("admin.access"));
+        assert!(
+            gateway.get(page).bearer(&key("writer")).send().expect_error(403, "forbidden").contains("admin.access")
+        );
     }
     assert_eq!(["/healthz", "/readyz"].map(|probe| gateway.get(probe).send().status), [200, 200]);
 }
@@ -40,7 +42,8 @@ fn an_admin_listener_takes_the_pages_off_the_other() {
     let config = format!("admin.listen = '127.0.0.1:0'\n{CREDENTIALS}{ROUTE}");
     let gateway = Gateway::builder().config(&config).args(["--log-format", "json"]).start();
     let lines = gateway.logs().lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>();
-    let admin = lines.iter().find_map(|line| line["admin_url"].as_str()?.strip_prefix("http://")?.parse().ok()).unwrap();
+    let admin =
+        lines.iter().find_map(|line| line["admin_url"].as_str()?.strip_prefix("http://")?.parse().ok()).unwrap();
     for page in &PAGES[..4] {
         gateway.get(page).send().expect_error(404, "not_found");
         assert_eq!(Request::new(admin, "GET", page).send().status, 200);

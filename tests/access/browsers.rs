@@ -37,7 +37,9 @@ fn other_sites_pages_cannot_use_the_default_route() {
         &[("Host", "127.0.0.1.example.com")],
     ];
     for headers in pages {
-        let from_page = |method| headers.iter().fold(gateway.request(method, "/events/a"), |sent, (name, value)| sent.header(name, value));
+        let from_page = |method| {
+            headers.iter().fold(gateway.request(method, "/events/a"), |sent, (name, value)| sent.header(name, value))
+        };
         let response = from_page("POST").send();
         response.expect_error(403, "forbidden");
         assert_eq!(response.header("access-control-allow-origin"), None);
@@ -53,7 +55,9 @@ fn other_sites_pages_cannot_use_the_default_route() {
 fn the_gateways_own_pages_can() {
     let gateway = Gateway::with_config("allowed_hosts = ['Events.example.com']");
     for host in [&gateway.address().to_string(), "localhost:8080", "[::1]:8080", "events.example.com"] {
-        let from_page = |method| gateway.request(method, "/events/a").header("Host", host).header("Origin", &format!("http://{host}"));
+        let from_page = |method| {
+            gateway.request(method, "/events/a").header("Host", host).header("Origin", &format!("http://{host}"))
+        };
         let mut socket = from_page("GET").subscribe(Transport::WebSocket);
         from_page("POST").json(&json!(host)).send().published();
         assert_eq!(socket.event()["data"], host);
@@ -91,7 +95,10 @@ fn origins_are_by_route_even_with_good_credentials() {
     for origin in ["https://other.example.com", "https://app.example.com.example.org", "http://app.example.com"] {
         let from_page = |method, path| gateway.request(method, path).header("Origin", origin).bearer(&key("reader"));
         from_page("OPTIONS", "/feed").send().expect_error(403, "forbidden");
-        from_page("POST", &commands).json(&json!({"subscribe": {"topics": ["more"]}})).send().expect_error(403, "forbidden");
+        from_page("POST", &commands)
+            .json(&json!({"subscribe": {"topics": ["more"]}}))
+            .send()
+            .expect_error(403, "forbidden");
         refusal(from_page("GET", "/feed"), Transport::WebSocket).expect_error(403, "forbidden");
     }
 }

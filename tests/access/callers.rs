@@ -65,7 +65,9 @@ fn these_callers_are_refused_and_their_secrets_are_not_repeated() {
     ];
     for (caller, secret, status) in &callers {
         for transport in Transport::ALL {
-            for request in [gateway.get("/orders").bearer(secret), gateway.get("/orders").option("access_token", secret)] {
+            for request in
+                [gateway.get("/orders").bearer(secret), gateway.get("/orders").option("access_token", secret)]
+            {
                 let response = refusal(request, transport);
                 assert_eq!(response.status, *status, "{caller} over {transport}: {response:?}");
                 assert!(!response.text().contains(secret));
@@ -103,7 +105,12 @@ fn these_callers_are_let_in_on_every_transport() {
             gateway.get("/orders").option("access_token", reading(json!({"nbf": now() + 5}))),
         ]
         .map(|request| request.subscribe(transport));
-        gateway.post("/orders").header("Authorization", &format!("bearer {}", key("writer"))).json(&json!(1)).send().published();
+        gateway
+            .post("/orders")
+            .header("Authorization", &format!("bearer {}", key("writer")))
+            .json(&json!(1))
+            .send()
+            .published();
         gateway.post("/orders").bearer(&clerk).json(&json!(2)).send().published();
         readers.iter_mut().for_each(|reader| assert_eq!(reader.events(2)[1]["data"], 2));
     }
@@ -118,7 +125,8 @@ fn a_socket_does_only_what_its_caller_may() {
     let mut reader = gateway.get("/orders").bearer(&key("reader")).subscribe(Transport::WebSocket);
     reader.send_text("1");
     assert_eq!(reader.message().json()["error"], "forbidden");
-    refusal(gateway.get("/orders?consume=false").bearer(&key("reader")), Transport::WebSocket).expect_error(403, "forbidden");
+    refusal(gateway.get("/orders?consume=false").bearer(&key("reader")), Transport::WebSocket)
+        .expect_error(403, "forbidden");
 
     let mut watcher = gateway.get("/orders?from=earliest").bearer(&key("reader")).subscribe(Transport::Ndjson);
     let mut writer = gateway.get("/orders?consume=false").bearer(&key("writer")).subscribe(Transport::WebSocket);

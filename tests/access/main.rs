@@ -62,7 +62,8 @@ fn claims(changes: Value) -> Value {
 }
 
 fn token(changes: Value) -> String {
-    jsonwebtoken::encode(&Header::default(), &claims(changes), &EncodingKey::from_secret(JWT_SECRET.as_bytes())).unwrap()
+    jsonwebtoken::encode(&Header::default(), &claims(changes), &EncodingKey::from_secret(JWT_SECRET.as_bytes()))
+        .unwrap()
 }
 
 #[track_caller]

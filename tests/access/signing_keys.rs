@@ -34,7 +34,10 @@ fn a_public_key_verifies_its_own_tokens_and_is_no_shared_secret() {
         assert_eq!(status(&gateway, &signer.sign("any")), 200, "{algorithm:?}");
         assert_eq!(status(&gateway, &Signer::new(algorithm).sign("any")), 401, "{algorithm:?}");
         let as_secret = EncodingKey::from_secret(signer.public_pem.as_bytes());
-        assert_eq!(status(&gateway, &jsonwebtoken::encode(&Header::default(), &claims(json!({})), &as_secret).unwrap()), 401);
+        assert_eq!(
+            status(&gateway, &jsonwebtoken::encode(&Header::default(), &claims(json!({})), &as_secret).unwrap()),
+            401
+        );
     }
 }
 
@@ -101,7 +104,8 @@ impl Signer {
             _ => ("RSA", EncodingKey::from_rsa_pem),
         };
         let file = tempfile::NamedTempFile::new().unwrap();
-        let openssl = |args: &str| Command::new("openssl").args(args.split(' ')).arg(file.path()).output().unwrap().stdout;
+        let openssl =
+            |args: &str| Command::new("openssl").args(args.split(' ')).arg(file.path()).output().unwrap().stdout;
         openssl(&format!("genpkey -algorithm {kind} -out"));
         let public_pem = String::from_utf8(openssl("pkey -pubout -in")).unwrap();
         Self { algorithm, key: read(&std::fs::read(&file).unwrap()).unwrap(), public_pem }

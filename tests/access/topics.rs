@@ -150,7 +150,17 @@ fn a_value_put_into_a_template_stays_one_plain_part_of_the_name() {
     assert_eq!(published("/mine/inbox", json!(42))["details"]["topic"], "42/inbox");
     assert_eq!(published("/dashed/a-b-c", json!("a"))["details"]["topic"], "a-b-c");
 
-    for tenant in [json!("*"), json!("?cme"), json!(">"), json!("a/b"), json!("a,b"), json!("a::b"), json!(""), json!(["a"]), json!(null)] {
+    for tenant in [
+        json!("*"),
+        json!("?cme"),
+        json!(">"),
+        json!("a/b"),
+        json!("a,b"),
+        json!("a::b"),
+        json!(""),
+        json!(["a"]),
+        json!(null),
+    ] {
         refusal(gateway.get("/mine/inbox").bearer(&of(tenant)), Transport::Ndjson).expect_error(403, "forbidden");
     }
     gateway.post("/dashed/a-b-c").bearer(&of(json!("a-b"))).send().expect_error(403, "forbidden");
@@ -176,7 +186,12 @@ const DIALECTS: &[Dialect] = &[
         &["topic=a/%2B", "topic=b/%23", "topic=c/public"],
     ),
     #[cfg(feature = "redis")]
-    ("redis", "['a.*', '*.public']", &["channel=*", "channel=%5Bab%5D.x", "channel=%3F.x", "channel=*.public"], &["channel=a.*"]),
+    (
+        "redis",
+        "['a.*', '*.public']",
+        &["channel=*", "channel=%5Bab%5D.x", "channel=%3F.x", "channel=*.public"],
+        &["channel=a.*"],
+    ),
     #[cfg(feature = "kafka")]
     ("kafka", "['a-*']", &["partitions=a-1:0,b:0", "topics=a-1,b"], &["partitions=a-1:0", "topic=a-1&group=any"]),
     #[cfg(feature = "pulsar")]
@@ -190,7 +205,12 @@ const DIALECTS: &[Dialect] = &[
     (
         "amqp",
         "['a.*']",
-        &["queue=b", "exchange=amq.topic&routing_key=a.x", "exchange=a.x&routing_key=%23", "exchange=a.x&routing_key=*.x"],
+        &[
+            "queue=b",
+            "exchange=amq.topic&routing_key=a.x",
+            "exchange=a.x&routing_key=%23",
+            "exchange=a.x&routing_key=*.x",
+        ],
         &["queue=a.q", "exchange=a.x&routing_key=a.*"],
     ),
     #[cfg(feature = "amqp10")]

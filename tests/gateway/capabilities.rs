@@ -36,7 +36,8 @@ fn what_a_broker_cannot_do_is_refused_by_name_even_while_it_is_down() {
     for (kind, refusals) in BROKERS {
         for (method, query, option) in *refusals {
             let request = gateway.request(method, &format!("/{kind}/orders?{query}"));
-            let description = request.try_subscribe(Transport::Ndjson).err().expect(query).expect_error(400, "bad_request");
+            let description =
+                request.try_subscribe(Transport::Ndjson).err().expect(query).expect_error(400, "bad_request");
             assert!(description.contains(&format!("`{option}`")) && description.contains(kind), "{description}");
         }
         if *kind != "embedded" {

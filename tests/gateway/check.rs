@@ -105,7 +105,8 @@ fn every_fault_is_listed_with_its_line() {
         let output = check(&config, &[]);
         assert_eq!(output.status.code(), Some(1));
         let found: Vec<_> = text(&output.stderr).lines().collect();
-        let wanted: Vec<_> = (1..).zip(FAULTY.lines()).filter_map(|(n, line)| Some((n, line.split_once("# ")?.1))).collect();
+        let wanted: Vec<_> =
+            (1..).zip(FAULTY.lines()).filter_map(|(n, line)| Some((n, line.split_once("# ")?.1))).collect();
         assert_eq!(found.len(), wanted.len(), "{found:#?}");
         for (found, (line, cause)) in found.iter().zip(wanted) {
             assert!(found.starts_with(&format!("gateway.toml:{line}: ")) && found.contains(cause), "{line}: {found}");

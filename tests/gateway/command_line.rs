@@ -39,7 +39,8 @@ fn shards_are_pinned_to_one_core_each_and_broker_threads_are_not() {
     let cores = |status: &str| status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap().to_owned();
     let everywhere = cores(&fs::read_to_string("/proc/self/status").unwrap());
     let threads = fs::read_dir(format!("/proc/{}/task", gateway.pid())).unwrap();
-    let threads: Vec<_> = threads.filter_map(|task| fs::read_to_string(task.unwrap().path().join("status")).ok()).collect();
+    let threads: Vec<_> =
+        threads.filter_map(|task| fs::read_to_string(task.unwrap().path().join("status")).ok()).collect();
     let of = |name: &str| cores(threads.iter().find(|status| status.starts_with(&format!("Name:\t{name}\n"))).unwrap());
     assert!(!of("shard-0").contains([',', '-']) && !of("shard-1").contains([',', '-']));
     assert_eq!(of("shard-0") != of("shard-1"), everywhere.contains([',', '-']));
@@ -74,7 +75,10 @@ fn the_soft_limit_on_open_files_is_raised() {
     let limits = fs::read_to_string(format!("/proc/{}/limits", child.id()));
     child.kill().and_then(|()| child.wait()).unwrap();
     listening.unwrap();
-    let soft = limits.unwrap().lines().find_map(|line| line.strip_prefix("Max open files")?.split_whitespace().next()?.parse().ok());
+    let soft = limits
+        .unwrap()
+        .lines()
+        .find_map(|line| line.strip_prefix("Max open files")?.split_whitespace().next()?.parse().ok());
     assert_eq!(soft, Some(getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(104_096)));
 }
 

@@ -43,7 +43,8 @@ fn a_callers_place_and_start_replace_those_of_the_defaults() {
     let gateway = Gateway::with_config(LAYERS);
     gateway.publish("/layers", &json!("default"));
     gateway.publish_all("/layers?topic=work", [json!(0), json!(1)]);
-    for (query, first) in [("topics=work", 0), ("pattern=wo.*", 0), ("queue=work", 0), ("topic=work&offset_from=1", 1)] {
+    for (query, first) in [("topics=work", 0), ("pattern=wo.*", 0), ("queue=work", 0), ("topic=work&offset_from=1", 1)]
+    {
         assert_eq!(gateway.subscribe(Transport::Ndjson, &format!("/layers?{query}")).event()["data"], first, "{query}");
     }
 }
@@ -143,7 +144,8 @@ fn the_largest_numbers_overflow_nothing() {
     for transport in Transport::ALL {
         let topic = format!("/events/{transport}");
         let request = gateway.get(&format!("{topic}?group={transport}&acks=client&max_batch_records=1&drop=1"));
-        let mut subscriber = huge.iter().fold(request, |request, name| request.option(name, i64::MAX)).subscribe(transport);
+        let mut subscriber =
+            huge.iter().fold(request, |request, name| request.option(name, i64::MAX)).subscribe(transport);
         gateway.publish_all(&topic, [json!(1), json!(2)]);
         assert_eq!(subscriber.event()[0]["data"], 2);
     }

@@ -25,10 +25,13 @@ fn subscriptions_and_their_topics() {
     let refusal = |target| gateway.get(target).try_subscribe(Transport::Ndjson).err().unwrap();
     assert!(refusal("/events?topics=a,b,c").expect_error(400, "bad_request").contains("max_topics_per_subscription"));
 
-    let [mut first, _second, _third] = Transport::ALL.map(|transport| gateway.subscribe(transport, "/events?topics=a,b&control=true"));
+    let [mut first, _second, _third] =
+        Transport::ALL.map(|transport| gateway.subscribe(transport, "/events?topics=a,b&control=true"));
     assert_eq!(first.command(&json!({"subscribe": {"topics": ["c"]}}))["error"], "bad_request");
     let full = refusal("/events/a");
-    assert!(full.expect_error(429, "rate_limited").contains("max_subscriptions") && full.header("retry-after").is_some());
+    assert!(
+        full.expect_error(429, "rate_limited").contains("max_subscriptions") && full.header("retry-after").is_some()
+    );
     gateway.publish("/events/a", &json!(1));
     first.close();
     eventually("the place is free again", || gateway.get("/events/a").try_subscribe(Transport::Ndjson).is_ok());

@@ -14,9 +14,15 @@ fn status_and_metrics_add_up_the_shards() {
     eventually("the deliveries are counted", || status(&gateway)["routes"][0]["traffic"]["delivered"] == 30);
 
     let report = status(&gateway);
-    assert_eq!(report["connections"], json!([{"name": "default", "broker": "embedded", "state": "connected", "last_error": null}]));
+    assert_eq!(
+        report["connections"],
+        json!([{"name": "default", "broker": "embedded", "state": "connected", "last_error": null, "feeds": 1}])
+    );
     let route = &report["routes"][0];
-    assert_eq!((&route["paths"], &route["allow"]), (&json!(["/events", "/events/{topic}"]), &json!(["publish", "consume"])));
+    assert_eq!(
+        (&route["paths"], &route["allow"]),
+        (&json!(["/events", "/events/{topic}"]), &json!(["publish", "consume"]))
+    );
     let counts = ["requests", "refused", "published", "failed", "subscriptions", "received_bytes"];
     assert_eq!(counts.map(|name| route["traffic"][name].as_u64().unwrap()), [15, 1, 10, 1, 3, 12]);
 

@@ -35,7 +35,9 @@ fn every_operation_answers_as_described() {
         assert!(schema.is_object(), "{method} {path} answers {media_type}");
         if let Some(properties) = schema["properties"].as_object().filter(|_| !response.body.is_empty()) {
             let body = response.json();
-            assert!(schema["required"].as_array().unwrap().iter().all(|name| body.get(name.as_str().unwrap()).is_some()));
+            assert!(
+                schema["required"].as_array().unwrap().iter().all(|name| body.get(name.as_str().unwrap()).is_some())
+            );
             assert!(body.as_object().unwrap().keys().all(|name| properties.contains_key(name)), "{body}");
         }
     }
@@ -45,7 +47,8 @@ fn every_operation_answers_as_described() {
 fn a_route_takes_the_options_that_it_describes_and_no_others() {
     let gateway = Gateway::with_config(CONFIG);
     let document = gateway.get("/openapi.json").send().json();
-    let routes: Vec<_> = operations(&document).into_iter().filter(|(.., operation)| operation["tags"] != json!(["gateway"])).collect();
+    let routes: Vec<_> =
+        operations(&document).into_iter().filter(|(.., operation)| operation["tags"] != json!(["gateway"])).collect();
     let every_option: Vec<_> = routes.iter().flat_map(|(.., operation)| options(operation)).collect();
     assert!(every_option.len() > 35);
     for (path, method, operation) in routes {
@@ -72,7 +75,9 @@ fn every_reference_resolves() {
 
 fn operations(document: &Value) -> Vec<(&str, &str, &Value)> {
     let paths = document["paths"].as_object().unwrap().iter();
-    paths.flat_map(|(path, item)| item.as_object().unwrap().iter().map(move |(method, it)| (&**path, &**method, it))).collect()
+    paths
+        .flat_map(|(path, item)| item.as_object().unwrap().iter().map(move |(method, it)| (&**path, &**method, it)))
+        .collect()
 }
 
 fn options(operation: &Value) -> impl Iterator<Item = &Value> {

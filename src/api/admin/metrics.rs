@@ -53,6 +53,13 @@ impl Collector for Scrape {
             up.encode_family(&labels)?
                 .encode_gauge(&i64::from(connection.health().state == ConnectionState::Connected))?;
         }
+        let mut feeds =
+            encoder.encode_descriptor("feeds", "Subscriptions that clients share.", None, MetricType::Gauge)?;
+        for connection in &self.site.connections {
+            feeds
+                .encode_family(&[("connection", connection.name())])?
+                .encode_gauge(&(connection.open_feeds() as i64))?;
+        }
         let gauges = [
             ("http_connections", "Open client connections.", self.gateway.server.open_connections() as i64),
             ("buffered_bytes", "What counts towards limits.max_buffered_bytes.", budget::used() as i64),

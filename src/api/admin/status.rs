@@ -28,6 +28,7 @@ fn connection(connection: &Connection) -> Value {
         "broker": connection.capabilities().name,
         "state": health.state,
         "last_error": health.last_error,
+        "feeds": connection.open_feeds(),
     })
 }
 

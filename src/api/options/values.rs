@@ -88,12 +88,12 @@ impl<'a> Values<'a> {
 
     /// Makes `topic` the only place, whoever named the others.
     pub fn redirect(&mut self, topic: Value<'a>) {
-        self.0.retain(|value| !value.is_place());
+        self.0.retain(|value| !value.says_where());
         self.0.push(topic);
     }
 
     pub fn names_a_place(&self) -> bool {
-        self.0.iter().any(|value| value.is_place() || value.spec.kind == OptionKind::PlacePart)
+        self.0.iter().any(Value::says_where)
     }
 
     /// Holds one name to `allowed_topics`, if the caller chose it.
@@ -134,9 +134,13 @@ impl Value<'_> {
         self.spec.name == other.spec.name || (STARTS.contains(&self.spec.name) && STARTS.contains(&other.spec.name))
     }
 
-    /// A later layer that says where to read or write sets aside the places of earlier ones.
+    /// A later place sets aside an earlier one, but the parts of a place may come from different layers.
     fn displaces(&self, earlier: &Self) -> bool {
-        (self.is_place() || self.spec.kind == OptionKind::PlacePart) && earlier.is_place()
+        self.says_where() && earlier.says_where() && (self.is_place() || earlier.is_place())
+    }
+
+    fn says_where(&self) -> bool {
+        self.is_place() || self.spec.kind == OptionKind::PlacePart
     }
 
     fn is_place(&self) -> bool {

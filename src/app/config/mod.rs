@@ -54,7 +54,7 @@ impl Config {
         let mut admin = root.table("admin");
         let (mut fixed, limits, drain) = process::read(root, admin.as_mut(), flags);
         if let Some(running) = versions.running {
-            if format!("{fixed:?}") != format!("{:?}", running.fixed) {
+            if fixed != running.fixed {
                 tracing::warn!("a changed listener, driver, shard count, data_dir, size or time limit needs a restart");
             }
             fixed = running.fixed.clone();

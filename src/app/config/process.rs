@@ -17,7 +17,7 @@ const MAX_SIZE: u64 = 1 << 40;
 const MAX_MILLISECONDS: u64 = 365 * 24 * 3600 * 1000;
 
 /// What a reload cannot change.
-#[derive(Clone, Debug)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Fixed {
     pub listen: SocketAddr,
     pub admin_listen: Option<SocketAddr>,
