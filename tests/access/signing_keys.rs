@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,10 +7,12 @@ use std::time::Instant;
 
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
+use sluicegate::http::TlsFiles;
 use testkit::{Gateway, eventually};
 
-use crate::{Bearer, JWT_SECRET, claims, token};
+use crate::{Bearer, JWT_SECRET, authority, claims, token};
 
 struct Signer {
     algorithm: Algorithm,
@@ -85,11 +87,27 @@ fn unknown_keys_make_at_most_one_fetch_a_second() {
     assert!(server.fetches.load(Ordering::SeqCst) as u64 <= began.elapsed().as_secs() + 1);
 }
 
+#[test]
+#[ignore = "needs openssl"]
+fn keys_are_taken_only_from_a_server_that_is_trusted() {
+    let (signer, authority) = (Signer::new(Algorithm::ES256), authority());
+    let (cert_file, key_file) = (authority.path().join("server.pem"), authority.path().join("server.key"));
+    let files = TlsFiles { cert_file, key_file, client_ca_file: None, client_cert_optional: false };
+    let server = KeyServer::start_with(json!([signer.jwk("a")]), Some(files.server_config().unwrap()));
+    let url = format!("jwks_url = '{}'", server.url);
+    let trusting = gateway(&format!("{url}\njwks_ca_file = '{}/ca.pem'", authority.path().display()));
+    assert_eq!(status(&trusting, &signer.sign("a")), 200);
+    assert_eq!(status(&gateway(&url), &signer.sign("a")), 503);
+}
+
 fn gateway(keys: &str) -> Gateway {
-    Gateway::with_config(&format!(
-        "routes = [{{ id = 'a', path = '/a', options.topic = 'a', access = [{{ jwt = 'login' }}] }}]\n\
+    let launch = Gateway::builder().env("NO_PROXY", "127.0.0.1");
+    launch
+        .config(&format!(
+            "routes = [{{ id = 'a', path = '/a', options.topic = 'a', access = [{{ jwt = 'login' }}] }}]\n\
          [jwt.login]\nissuer = 'https://login.example.com'\naudience = 'gateway'\n{keys}"
-    ))
+        ))
+        .start()
 }
 
 fn status(gateway: &Gateway, token: &str) -> u16 {
@@ -125,19 +143,31 @@ impl Signer {
 
 impl KeyServer {
     fn start(keys: Value) -> Self {
+        Self::start_with(keys, None)
+    }
+
+    fn start_with(keys: Value, tls: Option<Arc<ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/keys", listener.local_addr().unwrap());
+        let url = format!("{}://{}/keys", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
         let server = Self { url, keys: Arc::new(Mutex::new(keys)), fetches: Arc::default() };
         let (keys, fetches) = (Arc::clone(&server.keys), Arc::clone(&server.fetches));
         std::thread::spawn(move || {
-            for mut client in listener.incoming().flatten() {
-                BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            for client in listener.incoming().flatten() {
                 fetches.fetch_add(1, Ordering::SeqCst);
                 let keys = keys.lock().unwrap().clone();
-                let status = if keys.is_null() { "500 Down" } else { "200 OK" };
-                write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{}", json!({"keys": keys})).ok();
+                match tls.clone() {
+                    Some(tls) => answer(StreamOwned::new(ServerConnection::new(tls).unwrap(), client), &keys),
+                    None => answer(client, &keys),
+                }
             }
         });
         server
+    }
+}
+
+fn answer(mut client: impl Read + Write, keys: &Value) {
+    if BufReader::new(&mut client).lines().map_while(Result::ok).any(|line| line.is_empty()) {
+        let (status, body) = (if keys.is_null() { "500 Down" } else { "200 OK" }, json!({"keys": keys}).to_string());
+        write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok();
     }
 }

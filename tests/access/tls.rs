@@ -2,12 +2,12 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Command;
 
 use rustls::{ClientConnection, StreamOwned};
 use sluicegate::brokers::Tls;
-use tempfile::TempDir;
 use testkit::{Gateway, Signal};
+
+use crate::authority;
 
 type Client = StreamOwned<ClientConnection, TcpStream>;
 
@@ -43,14 +43,6 @@ fn a_reload_renews_the_certificate_for_new_connections_only() {
     publish(&gateway, &mut connect(&gateway, new.path(), None)).unwrap();
     publish(&gateway, &mut connect(&gateway, old.path(), None)).unwrap_err();
     publish(&gateway, &mut open).unwrap();
-}
-
-fn authority() -> TempDir {
-    let dir = TempDir::new().unwrap();
-    let script = concat!("source '", env!("CARGO_MANIFEST_DIR"), "/tests/brokers/lib.sh'; make_certificates \"$1\"");
-    let output = Command::new("bash").args(["-c", script, "bash"]).arg(dir.path()).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    dir
 }
 
 fn gateway(dir: &Path, more: &str) -> Gateway {

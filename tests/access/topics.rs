@@ -36,6 +36,13 @@ access = [{ jwt = "login" }]
 allowed_topics = ["${claims.tenant}-*"]
 
 [[routes]]
+id = "pooled"
+path = "/pooled"
+access = [{ jwt = "login" }]
+options = { pattern = ".*", group = "everyone" }
+allowed_topics = ["${claims.tenant}/*"]
+
+[[routes]]
 id = "family"
 path = "/family/{name}"
 allow = ["consume"]
@@ -100,6 +107,14 @@ fn wildcards_patterns_and_tokens_reach_only_what_is_allowed() {
     gateway.publish("/open/other/new", &json!("secret"));
     acme(&gateway, "POST", "/t/acme/a").json(&json!("mine")).send().published();
     subscribers.iter_mut().for_each(|subscriber| assert_eq!(subscriber.event()["data"], "mine"));
+}
+
+#[test]
+fn tenants_who_are_given_one_group_do_not_share_its_queue() {
+    let gateway = gateway();
+    let pooled = |tenant| gateway.get("/pooled").bearer(&token(json!({"tenant": tenant})));
+    let _first = pooled("other").subscribe(Transport::Ndjson);
+    refusal(pooled("acme"), Transport::Ndjson).expect_error(400, "bad_request");
 }
 
 #[test]

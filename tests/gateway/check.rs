@@ -83,6 +83,7 @@ options = { topic = "b", delivery = "at-least-once" }
 id = "c"
 path = "/c"
 connection = "fine"
+allowed_overrides = ["from"]
 
 [[routes]]
 id = "d"
@@ -120,6 +121,14 @@ fn syntax_errors_are_listed_by_line_and_not_quoted() {
     let lines: Vec<_> = text(&output.stderr).lines().map(|line| line.split(' ').next().unwrap()).collect();
     assert_eq!(lines, ["gateway.toml:2:", "gateway.toml:5:"], "{}", text(&output.stderr));
     assert!(!text(&output.stderr).contains("hunter2"));
+}
+
+#[test]
+fn a_character_that_only_looks_right_is_named() {
+    for (config, character) in [("shards\u{a0}= 2", "U+00A0"), ("driver = \u{201c}epoll\u{201d}", "U+201C")] {
+        let output = check(config, &[]);
+        assert!(text(&output.stderr).contains(character), "{}", text(&output.stderr));
+    }
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub(super) fn describe(site: &Site) -> Value {
 
 fn operation(route: &Route, path: &PathPattern, side: Side) -> Value {
     let broker = route.connection.capabilities();
-    let topic_in_path = path.position("topic").is_some() && route.takes_topic_from_path();
+    let topic_in_path = route.takes_topic_from(path);
     let in_query = options::available(broker, side)
         .filter(|spec| route.allowed_overrides.allows(spec.name) && !(topic_in_path && spec.name == "topic"))
         .map(option);

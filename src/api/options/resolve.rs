@@ -4,13 +4,16 @@ use std::borrow::Cow;
 
 use super::table::{self, Side};
 use super::values::{Value, Values};
-use super::{Given, Layer, Overrides};
+use super::{Given, Layer};
 use crate::api::route::{Route, Variable, Variables};
 use crate::api::{ApiError, Transport};
 use crate::brokers::{Capabilities, InvalidOption, Pattern};
 
 /// Options whose values are only ever copied into events, so that a template may put any text in them.
 const FREE_TEXT: [&str; 5] = ["key", "source", "type", "subject", "correlation_id"];
+
+/// The generic options that can complete a route's defaults.
+const SUPPLIERS: [&str; 7] = ["topic", "topics", "pattern", "partitions", "group", "control", "publish_topic"];
 
 /// All that decides the plans of one call.
 #[derive(Clone, Copy)]
@@ -23,18 +26,20 @@ pub struct Resolver<'a> {
 
 /// Whether calls on this side have a place to go, or the fault in the defaults that none could get round.
 pub fn try_defaults(route: &Route, side: Side) -> Result<bool, ApiError> {
-    let usual = Overrides::default();
-    let mut options = table::available(route.connection.capabilities(), side).map(|spec| spec.name);
-    // What the defaults lack, a caller who may set more than the usual options may well supply.
-    let may_supply = options.any(|name| route.allowed_overrides.allows(name) && !usual.allows(name));
-    let topic_in_path =
-        route.takes_topic_from_path() && route.paths.iter().any(|path| path.position("topic").is_some());
+    let broker = route.connection.capabilities();
     let resolver = Resolver { route, variables: Variables::Sample, given: &Given::default(), max_topics: usize::MAX };
     let values = resolver.values(side, &[side])?;
     values.text("pattern").map(Pattern::new).transpose()?;
+
+    let topic_in_path = route.paths.iter().any(|path| route.takes_topic_from(path));
+    let mut settable = table::available(broker, side).filter(|spec| route.allowed_overrides.allows(spec.name));
+    let is_own = |name| table::own(broker, side).iter().any(|spec| spec.name == name);
+    // What the defaults lack, a caller may supply.
+    if topic_in_path || settable.any(|spec| SUPPLIERS.contains(&spec.name) || is_own(spec.name)) {
+        return Ok(true);
+    }
     match side {
-        _ if may_supply || topic_in_path => Ok(true),
-        _ if !values.names_a_place() => Ok(false),
+        _ if !values.names_a_place() && values.flag("control") != Some(true) => Ok(false),
         Side::Publish => resolver.publish_plan(&[]).map(|_| true),
         Side::Consume => resolver.stream_plan(Transport::Ndjson, route.allow).map(|_| true),
     }
@@ -60,7 +65,7 @@ impl<'a> Resolver<'a> {
                     && default.value.variables().any(|variable| matches!(variable, Variable::Path(_))),
             })?;
         }
-        if let Some(topic) = self.variables.parameter("topic").filter(|_| self.route.takes_topic_from_path()) {
+        if let Some(topic) = self.topic_in_path() {
             values.add(self.callers(side, "topic", topic, Layer::Caller)?)?;
         }
         self.add_given(&mut values, self.given, Layer::Caller, side, sides)?;
@@ -97,6 +102,11 @@ impl<'a> Resolver<'a> {
         let broker = self.broker();
         let spec = table::find(broker, side, name).ok_or_else(|| table::not_found(broker, &[side], name))?;
         Ok(Value { spec, name, value: table::parse(broker, spec, name, text)?, layer, chosen_by_caller: true })
+    }
+
+    fn topic_in_path(&self) -> Option<&'a str> {
+        let Variables::Of { path, .. } = self.variables else { return None };
+        self.variables.parameter("topic").filter(|_| self.route.takes_topic_from(path))
     }
 
     fn admit(&self, option: &str, variable: &Variable, value: Cow<'a, str>) -> Result<Cow<'a, str>, ApiError> {

@@ -34,8 +34,9 @@ pub struct Route {
 
 impl Route {
     /// A path parameter named `topic` is the caller's `topic` option, unless a template puts it to use.
-    pub fn takes_topic_from_path(&self) -> bool {
+    pub fn takes_topic_from(&self, path: &PathPattern) -> bool {
         let mut templates = self.defaults.templates().chain(&self.allowed_topics);
-        !templates.any(|template| template.variables().any(|variable| variable.is_parameter("topic")))
+        path.position("topic").is_some()
+            && !templates.any(|template| template.variables().any(|variable| variable.is_parameter("topic")))
     }
 }

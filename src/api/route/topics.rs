@@ -57,12 +57,12 @@ impl<'a> AllowedTopics<'a> {
     }
 
     /// A `*` stands for part of a name, never for what moves the name to another namespace: a scheme,
-    /// MQTT's `$share/` and `$SYS/`, or Pulsar's tenant and namespace.
+    /// MQTT's `$share/` and `$SYS/`, Solace's `#share/`, or Pulsar's tenant and namespace.
     fn is_same_form(&self, glob: &str, name: &str) -> bool {
         let slashes = |text: &str| text.matches('/').count();
         glob == "*"
             || (glob.contains("://") == name.contains("://")
-                && glob.starts_with('$') == name.starts_with('$')
+                && glob.starts_with(['$', '#']) == name.starts_with(['$', '#'])
                 && (self.broker.name != "pulsar" || slashes(glob) == slashes(name)))
     }
 }

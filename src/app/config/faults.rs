@@ -32,10 +32,7 @@ impl Source {
         self.text.parse().map_err(|first: toml::de::Error| {
             let (_, all) = DeTable::parse_recoverable(&self.text);
             let errors = if all.is_empty() { vec![first] } else { all };
-            let mut faults: Vec<_> = errors
-                .iter()
-                .map(|error| (error.span().map(|span| self.line_at(span.start)), error.message().to_owned()))
-                .collect();
+            let mut faults: Vec<_> = errors.iter().map(|error| self.explain(error)).collect();
             // The first error of a line is the cause of its others.
             faults.sort_by_key(|&(line, _)| line);
             faults.dedup_by_key(|&mut (line, _)| line);
@@ -52,6 +49,14 @@ impl Source {
         faults.sort_by_key(|&(line, _)| line);
         faults.dedup();
         self.list(faults)
+    }
+
+    /// Names a character that only looks right, such as a no-break space or a curly quote.
+    fn explain(&self, error: &toml::de::Error) -> (Option<usize>, String) {
+        let stray = error.span().and_then(|span| self.text.get(span.start..)?.lines().next());
+        let stray = stray.and_then(|rest| rest.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric()));
+        let hint = stray.map(|c| format!(" (the line has the character U+{:04X})", u32::from(c))).unwrap_or_default();
+        (error.span().map(|span| self.line_at(span.start)), format!("{}{hint}", error.message()))
     }
 
     /// The line of the key, or of the nearest table around it that the file has.

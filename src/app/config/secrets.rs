@@ -24,12 +24,7 @@ pub(super) fn put_in(table: &mut Table) -> Secrets {
 impl Secrets {
     /// Adds the faults found later, less those that follow from a missing secret, and with no secret quoted.
     pub fn merge(self, mut later: Vec<SettingFault>) -> Vec<SettingFault> {
-        later.retain(|fault| {
-            !self
-                .faults
-                .iter()
-                .any(|own| own.path.starts_with(&fault.path) && fault.path.len() > 2 || own.path == fault.path)
-        });
+        later.retain(|fault| self.faults.iter().all(|own| !own.path.starts_with(&fault.path)));
         for fault in &mut later {
             for (_, value) in
                 self.values.iter().filter(|(path, value)| path.starts_with(&fault.path) && !value.is_empty())
