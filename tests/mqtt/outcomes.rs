@@ -9,7 +9,7 @@ use crate::{as_limited_user, expect_never_disconnected, gateway, in_both_version
 #[ignore = "needs Mosquitto"]
 fn each_refusal_is_tied_to_its_own_event() {
     let (gateway, open) = (gateway(&as_limited_user(&url()), ""), unique("open/outcomes"));
-    let is_allowed = |number: &u64| number % 7 % 3 != 0;
+    let is_allowed = |number: &u64| ![0, 3, 4].contains(&(number % 7));
     for qos in [1, 2] {
         let mut subscriber = gateway.subscribe(Transport::Ndjson, &format!("/events?topic={open}"));
         let events = (0..1000).map(|number| {

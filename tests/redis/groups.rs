@@ -16,7 +16,7 @@ fn join(gateway: &Gateway, stream: &str, options: &str) -> Subscriber {
 }
 
 fn redelivered(events: &[Value]) -> Vec<&str> {
-    events.iter().map(|event| event["redisredelivered"].as_str().unwrap()).collect()
+    events.iter().map(|event| event["redisredelivered"].as_str().expect("the extension")).collect()
 }
 
 #[test]
