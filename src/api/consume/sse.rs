@@ -66,6 +66,9 @@ pub async fn open(call: Call, head: &Parts, mut responder: Responder) -> Option<
 async fn subscribe(call: &Call, last_event_id: Option<&HeaderValue>) -> Result<Opened, Refusal> {
     let link = call.link();
     let mut plan = call.stream_plan(Transport::Sse)?.consume.expect("only a WebSocket can do without consuming");
+    if last_event_id.is_some() && link.require_connected().is_err() {
+        return Err(Refusal::NotNow);
+    }
     let resumed = last_event_id.filter(|_| has_positions(link, &plan.interest));
     if let Some(id) = resumed {
         let position = id.to_str().ok().and_then(|id| token::decode(id).ok());
