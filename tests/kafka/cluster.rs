@@ -18,10 +18,6 @@ impl Cluster {
         Self { admin: client(&url, &[]), url }
     }
 
-    pub fn servers(&self) -> &str {
-        servers(&self.url)
-    }
-
     pub fn client<C: FromClientConfig>(&self, properties: &[(&str, &str)]) -> C {
         client(&self.url, properties)
     }
@@ -62,7 +58,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().expect("a runtime").block_on(future)
 }
 
-fn servers(url: &str) -> &str {
+pub fn servers(url: &str) -> &str {
     url.trim_start_matches("kafka://")
 }
 

@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 use testkit::{Gateway, PATIENCE, Subscriber, Transport, required_env, unique};
 
-use crate::cluster::{Cluster, block_on, partitions, patiently};
+use crate::cluster::{Cluster, block_on, partitions, patiently, servers};
 
 const ROUTE: &str = r#"
 [[routes]]
@@ -45,7 +45,7 @@ pub fn launch(url: &str, settings: &str) -> Gateway {
 pub fn kafka_tool(class: &str, arguments: &[&str]) -> String {
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", required_env("TEST_KAFKA_JARS"))]);
-    java.args([&format!("org.apache.kafka.tools.{class}"), "--bootstrap-server", CLUSTER.servers()]);
+    java.args([&format!("org.apache.kafka.tools.{class}"), "--bootstrap-server", servers(&CLUSTER.url)]);
     output_of(java.args(arguments))
 }
 
@@ -128,7 +128,7 @@ impl Topic {
 
     fn kcat(&self, mode: &str) -> Command {
         let mut command = Command::new("kcat");
-        command.args([mode, "-b", CLUSTER.servers(), "-t", &self.name]);
+        command.args([mode, "-b", servers(&CLUSTER.url), "-t", &self.name]);
         command
     }
 }
