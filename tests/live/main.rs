@@ -33,7 +33,7 @@ fn gateway(url: &str, connection_keys: &str, tables: &str) -> Gateway {
 }
 
 fn open_feeds(gateway: &Gateway) -> u64 {
-    gateway.get("/admin/status").send().json()["connections"][0]["feeds"].as_u64().unwrap()
+    gateway.get("/admin/status").send().json()["connections"][0]["feeds"].as_u64().expect("a count")
 }
 
 fn expect_feeds(gateway: &Gateway, count: u64) {

@@ -8,7 +8,7 @@ use crate::{expect_numbers, gateway, publish_numbers};
 
 fn expect_close(socket: &mut Subscriber, code: u16, error: &str) {
     let (frames, _) = socket.read_to_end();
-    assert_eq!(frames.last().unwrap().json()["error"], error);
+    assert_eq!(frames.last().expect("an error frame").json()["error"], error);
     assert_eq!(socket.close_code(), Some(code));
 }
 
