@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# RabbitMQ. PORT is plain; PORT+1 is TLS and wants a client certificate; PORT+2 is the management API.
+# `guest` may do anything. `limited` has only the virtual host `small` and, in it, the names that start with `open-`.
+# `client`, the name in the client certificate, has no password.
+set -euo pipefail
+# shellcheck source=tests/brokers/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+verb=$1 dir=${2-} port=${3-}
+password=s3cret:p@ss
+# The one on PATH is a wrapper that changes user and uses the system's folders.
+server=/usr/lib/rabbitmq/bin/rabbitmq-server
+
+write_config() {
+  : >"$dir/env.conf"
+  echo '[rabbitmq_management, rabbitmq_auth_mechanism_ssl].' >"$dir/plugins"
+  cat >"$dir/rabbitmq.conf" <<END
+listeners.tcp.1 = 127.0.0.1:$port
+listeners.ssl.1 = 127.0.0.1:$((port + 1))
+ssl_options.cacertfile = $dir/tls/ca.pem
+ssl_options.certfile = $dir/tls/server.pem
+ssl_options.keyfile = $dir/tls/server.key
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = true
+ssl_cert_login_from = common_name
+auth_mechanisms.1 = PLAIN
+auth_mechanisms.2 = EXTERNAL
+management.tcp.ip = 127.0.0.1
+management.tcp.port = $((port + 2))
+management.rates_mode = none
+collect_statistics_interval = 500
+max_message_size = 16777216
+disk_free_limit.absolute = 1MB
+load_definitions = $dir/definitions.json
+log.console = true
+log.console.level = warning
+log.file = false
+END
+  cat >"$dir/definitions.json" <<END
+{
+  "vhosts": [{"name": "/"}, {"name": "small"}],
+  "users": [
+    {"name": "guest", "password": "guest", "tags": "administrator"},
+    {"name": "limited", "password": "$password", "tags": ""},
+    {"name": "client", "password_hash": "", "tags": ""}
+  ],
+  "permissions": [
+    {"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
+    {"user": "guest", "vhost": "small", "configure": ".*", "write": ".*", "read": ".*"},
+    {"user": "client", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
+    {"user": "limited", "vhost": "small", "configure": "^open-", "write": "^open-", "read": "^open-"}
+  ]
+}
+END
+}
+
+case $verb in
+  install)
+    need_package "$server" rabbitmq-server
+    need_package /usr/lib/python3/dist-packages/pika python3-pika
+    need_package curl curl
+    ;;
+  run)
+    make_certificates "$dir/tls"
+    write_config
+    export HOME=$dir ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$((port + 3)) RABBITMQ_DIST_PORT=$((port + 4))
+    export RABBITMQ_NODENAME=test@localhost RABBITMQ_CONF_ENV_FILE=$dir/env.conf
+    export RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf RABBITMQ_ENABLED_PLUGINS_FILE=$dir/plugins
+    export RABBITMQ_MNESIA_BASE=$dir/data RABBITMQ_LOG_BASE=$dir/logs RABBITMQ_PID_FILE=$dir/beam.pid
+    # Idle schedulers sleep instead of spinning.
+    export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='+sbwt none +sbwtdcpu none +sbwtdio none'
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS+=' -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}'
+    # Left to itself Erlang starts epmd as a daemon, which outlives it. This one dies with the server.
+    setpriv --pdeathsig KILL epmd &
+    # The script stays Erlang's parent to pass signals on, unless it may hand over its input.
+    RABBITMQ_ALLOW_INPUT=true exec "$server" -noinput +B
+    ;;
+  ready)
+    # The management plugin starts first, and the AMQP listeners last.
+    curl --silent --fail --output /dev/null --noproxy '*' --user guest:guest "http://127.0.0.1:$((port + 2))/api/vhosts/small"
+    : <>"/dev/tcp/127.0.0.1/$((port + 1))"
+    ;;
+  env)
+    echo "TEST_RABBITMQ_URL=amqp://guest:guest@127.0.0.1:$port"
+    echo "TEST_RABBITMQ_TLS_URL=amqps://127.0.0.1:$((port + 1))"
+    echo "TEST_RABBITMQ_ADMIN=127.0.0.1:$((port + 2))"
+    echo "TEST_RABBITMQ_CERTIFICATES=$dir/tls"
+    echo "TEST_RABBITMQ_PASSWORD=$password"
+    ;;
+  *)
+    echo "usage: $0 install | run DIR PORT | ready DIR PORT | env DIR PORT" >&2
+    exit 2
+    ;;
+esac
