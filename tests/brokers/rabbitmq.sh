@@ -29,11 +29,12 @@ management.tcp.ip = 127.0.0.1
 management.tcp.port = $((port + 2))
 management.rates_mode = none
 collect_statistics_interval = 500
-max_message_size = 16777216
-disk_free_limit.absolute = 1MB
+max_message_size = 4194304
+disk_free_limit.absolute = ${TEST_RABBITMQ_DISK_FREE_LIMIT:-1MB}
 load_definitions = $dir/definitions.json
 log.console = true
 log.console.level = warning
+log.console.use_colors = off
 log.file = false
 END
   cat >"$dir/definitions.json" <<END
@@ -67,17 +68,19 @@ case $verb in
     export RABBITMQ_NODENAME=test@localhost RABBITMQ_CONF_ENV_FILE=$dir/env.conf
     export RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf RABBITMQ_ENABLED_PLUGINS_FILE=$dir/plugins
     export RABBITMQ_MNESIA_BASE=$dir/data RABBITMQ_LOG_BASE=$dir/logs RABBITMQ_PID_FILE=$dir/beam.pid
+    export ERL_CRASH_DUMP=$dir/erl_crash.dump
     # Idle schedulers sleep instead of spinning.
     export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='+sbwt none +sbwtdcpu none +sbwtdio none'
     RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS+=' -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}'
     # Left to itself Erlang starts epmd as a daemon, which outlives it. This one dies with the server.
     setpriv --pdeathsig KILL epmd &
-    # The script stays Erlang's parent to pass signals on, unless it may hand over its input.
+    # With this variable the server's script becomes Erlang, instead of staying as its parent.
     RABBITMQ_ALLOW_INPUT=true exec "$server" -noinput +B
     ;;
   ready)
     # The management plugin starts first, and the AMQP listeners last.
-    curl --silent --fail --output /dev/null --noproxy '*' --user guest:guest "http://127.0.0.1:$((port + 2))/api/vhosts/small"
+    curl --silent --fail --output /dev/null --noproxy '*' --user guest:guest \
+      "http://127.0.0.1:$((port + 2))/api/vhosts/small"
     : <>"/dev/tcp/127.0.0.1/$((port + 1))"
     ;;
   env)

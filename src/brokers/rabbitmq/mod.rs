@@ -1,12 +1,96 @@
-//! Not built yet.
+//! RabbitMQ, over AMQP 0-9-1.
 
+mod binding;
+mod client;
+mod config;
+mod consume;
+mod publish;
+mod topology;
+mod wire;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Broker, Context, Settings};
+use async_trait::async_trait;
 
-pub(super) const SCHEMES: &[&str] = &[];
+use self::client::RabbitClient;
+use self::config::Config;
+use self::consume::Source;
+use self::publish::Address;
+use super::{
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    OptionSpec, Replay, Settings,
+};
 
-pub(super) fn configure(_context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    settings.fault("url", "names a broker that is not built yet");
-    None
+pub(super) const SCHEMES: &[&str] = &["amqp", "amqps"];
+
+const CAPABILITIES: Capabilities = Capabilities {
+    name: "rabbitmq",
+    topic_alias: Some("queue"),
+    wildcards: "*#",
+    headers: true,
+    keys: false,
+    null_payload: false,
+    groups: false,
+    acks: Acks::Always,
+    replay: &[Replay::Earliest, Replay::Timestamp, Replay::Offset],
+    positions: true,
+    patterns: false,
+    partitions: false,
+    transactions: false,
+    lag: false,
+    publish_options: &[
+        OptionSpec { name: "exchange", kind: OptionKind::PlacePart, about: "The exchange to publish to." },
+        OptionSpec {
+            name: "routing_key",
+            kind: OptionKind::PlacePart,
+            about: "What the exchange routes by. Without an exchange, the name of a queue.",
+        },
+    ],
+    consume_options: &[
+        OptionSpec {
+            name: "exchange",
+            kind: OptionKind::PlacePart,
+            about: "Read this exchange through a private queue.",
+        },
+        OptionSpec {
+            name: "routing_key",
+            kind: OptionKind::PlacePart,
+            about: "What the private queue is bound with. Everything by default.",
+        },
+        OptionSpec {
+            name: "stream",
+            kind: OptionKind::Flag,
+            about: "The queue is a stream, which has replay and positions.",
+        },
+    ],
+};
+
+pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    Some(Arc::new(RabbitMq(Arc::new(Config::read(context, settings)?))))
+}
+
+struct RabbitMq(Arc<Config>);
+
+#[async_trait(?Send)]
+impl Broker for RabbitMq {
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
+    }
+
+    fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
+        Address::of(destination).map(drop)
+    }
+
+    fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
+        Source::of(interest).map(drop)
+    }
+
+    fn is_broadcast(&self, interest: &Interest) -> bool {
+        matches!(Source::of(interest), Ok(Source::Exchange { .. } | Source::Streams))
+    }
+
+    async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
+        Ok(Rc::new(RabbitClient::connect(&self.0).await?))
+    }
 }

@@ -1,0 +1,49 @@
+//! One shard's link to RabbitMQ.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::{LocalBoxFuture, try_join};
+
+use super::config::Config;
+use super::consume;
+use super::publish::Publisher;
+use super::wire::Pool;
+use crate::brokers::{Batch, BrokerError, Client, Consumer, Interest, Outcome};
+
+/// A RabbitMQ that is short of memory or disk stops reading the connections that publish. Consumers
+/// have their own, so that their acknowledgements can still relieve it.
+pub struct RabbitClient {
+    publishing: Rc<Pool>,
+    consuming: Rc<Pool>,
+    publisher: Publisher,
+}
+
+impl RabbitClient {
+    pub async fn connect(config: &Arc<Config>) -> Result<Self, BrokerError> {
+        let (publishing, consuming) =
+            try_join(Pool::open(config, "publishing"), Pool::open(config, "consuming")).await?;
+        let channel = consuming.channel().await?;
+        config.topology.declare(&channel).await?;
+        Ok(Self { publisher: Publisher::new(Rc::clone(&publishing)), publishing, consuming })
+    }
+}
+
+#[async_trait(?Send)]
+impl Client for RabbitClient {
+    async fn lost(&self) -> BrokerError {
+        tokio::select! {
+            error = self.publishing.lost() => error,
+            error = self.consuming.lost() => error,
+        }
+    }
+
+    fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        self.publisher.publish(batch)
+    }
+
+    async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
+        consume::subscribe(&self.consuming, interest).await
+    }
+}

@@ -1,0 +1,73 @@
+//! Which offsets a stream holds.
+//!
+//! AMQP 0-9-1 has no way to ask, and RabbitMQ moves an offset that is out of range to the nearest one
+//! without a word. So short-lived consumers read the stream's two ends.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lapin::message::Delivery as Native;
+use lapin::options::{BasicQosOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
+use tokio::time::timeout;
+
+use super::super::binding;
+use super::super::wire::{PATIENCE, Pool, ask, short_option};
+use super::tap::{Flow, Tap};
+use crate::brokers::BrokerError;
+
+/// Only silence shows that a stream is empty. It is believed sooner where nothing speaks against it.
+const SHORT_SILENCE: Duration = Duration::from_millis(200);
+const LONG_SILENCE: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Extent {
+    pub first: u64,
+    /// The offset after the last message.
+    pub end: u64,
+    /// The first offset written in or after the second asked for, or else `end`.
+    pub at_time: u64,
+}
+
+impl Extent {
+    pub async fn of(pool: &Pool, stream: &str, seconds: Option<u64>, expects_any: bool) -> Result<Self, BrokerError> {
+        let channel = Rc::new(pool.channel().await?);
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        // This count is some seconds old.
+        let count = ask(channel.queue_declare(short_option("queue", stream)?, passive, FieldTable::default())).await?;
+        let read = |window, start| Tap::open(Rc::clone(&channel), stream, Flow::Stream(window, start));
+        let mut timed = match seconds {
+            Some(seconds) => Some(read(1, AMQPValue::Timestamp(seconds)).await?),
+            None => None,
+        };
+        let mut oldest = read(1, AMQPValue::LongString("first".into())).await?;
+        let silence = if expects_any || count.message_count() > 0 { LONG_SILENCE } else { SHORT_SILENCE };
+        // A round trip: what the channel was busy with has arrived when it returns.
+        let catch_up = || ask(channel.basic_qos(1, BasicQosOptions::default()));
+
+        let first = match timeout(silence, poll_fn(|context| oldest.poll(context))).await {
+            Ok(delivery) => Some(delivery?),
+            Err(_) => catch_up().await.map(|()| oldest.next_now())?,
+        };
+        let Some(first) = first.map(|delivery| offset(stream, &delivery)).transpose()? else {
+            channel.close().await?;
+            return Ok(Self::default());
+        };
+
+        // "last" is the last chunk, which the channel sends in one go.
+        let mut newest = read(u16::MAX, AMQPValue::LongString("last".into())).await?;
+        let silent = |_| BrokerError::Unavailable(format!("RabbitMQ did not show the end of the stream `{stream}`"));
+        let last = timeout(PATIENCE, poll_fn(|context| newest.poll(context))).await.map_err(silent)??;
+        catch_up().await?;
+        let end = offset(stream, &std::iter::from_fn(|| newest.next_now()).last().unwrap_or(last))? + 1;
+        let at_time = timed.as_mut().and_then(Tap::next_now).map_or(Ok(end), |delivery| offset(stream, &delivery))?;
+        channel.close().await?;
+        Ok(Self { first, end, at_time })
+    }
+}
+
+pub fn offset(stream: &str, delivery: &Native) -> Result<u64, BrokerError> {
+    let refusal = || BrokerError::Refused(format!("the queue `{stream}` is no stream: read it without `stream=true`"));
+    binding::stream_offset(delivery).ok_or_else(refusal)
+}

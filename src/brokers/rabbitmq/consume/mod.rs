@@ -1,0 +1,73 @@
+//! Consuming: shared queues, a private queue on an exchange, and streams.
+
+mod acks;
+mod exchange;
+mod extent;
+mod queues;
+mod streams;
+mod tap;
+
+use std::rc::Rc;
+
+use lapin::types::ShortString;
+
+use self::exchange::ExchangeConsumer;
+use self::queues::QueueConsumer;
+use self::streams::StreamConsumer;
+use super::wire::{Pool, short_option};
+use crate::brokers::{BrokerError, Consumer, Interest, InvalidOption, Start};
+
+/// What kind of thing a subscription reads.
+pub enum Source {
+    Queues,
+    Streams,
+    Exchange { name: ShortString, routing_key: Option<ShortString> },
+}
+
+pub async fn subscribe(pool: &Rc<Pool>, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
+    Ok(match Source::of(&interest)? {
+        Source::Queues => Box::new(QueueConsumer::open(pool, interest).await?),
+        Source::Streams => Box::new(StreamConsumer::open(pool, interest).await?),
+        Source::Exchange { name, routing_key } => {
+            Box::new(ExchangeConsumer::open(pool, name, routing_key, interest.buffer_bytes).await?)
+        }
+    })
+}
+
+impl Source {
+    pub fn of(interest: &Interest) -> Result<Self, InvalidOption> {
+        let option = |name| interest.options.text(name).map(|text| short_option(name, text)).transpose();
+        let (exchange, routing_key) = (option("exchange")?, option("routing_key")?);
+        let (queues, is_stream) = (&interest.selection.topics, interest.options.flag("stream") == Some(true));
+        queues.iter().try_for_each(|queue| short_option("queue", queue).map(drop))?;
+        let refuse = |option, reason: &str| Err(InvalidOption::new(option, reason));
+        let source = match exchange {
+            Some(_) if !queues.is_empty() => {
+                return refuse("exchange", "cannot go with `queue` or `topic` on rabbitmq");
+            }
+            Some(_) if is_stream => return refuse("stream", "is for a `queue` on rabbitmq, not for an `exchange`"),
+            Some(_) if interest.prefetch.is_some() => {
+                return refuse("prefetch", "has no meaning for an `exchange` on rabbitmq, which is read as it comes");
+            }
+            Some(name) if routing_key.is_none() && !interest.selection.scope.allows(name.as_str()) => {
+                return refuse("routing_key", "is required: the whole exchange is outside this route's allowed_topics");
+            }
+            Some(name) => Self::Exchange { name, routing_key },
+            None if routing_key.is_some() => return refuse("routing_key", "needs an `exchange` to read on rabbitmq"),
+            None if interest.prefetch.is_some_and(|count| count > u16::MAX.into()) => {
+                return refuse("prefetch", "must be at most 65535 on rabbitmq");
+            }
+            None if is_stream => return Ok(Self::Streams),
+            None => Self::Queues,
+        };
+        let replay = match interest.start {
+            Start::Latest => return Ok(source),
+            Start::Earliest => "from",
+            Start::Timestamp(_) => "from_timestamp",
+            Start::Offset(_) => "offset_from",
+            Start::EntryId(_) => "from_id",
+            Start::After(_) => "after",
+        };
+        refuse(replay, "needs a stream queue and `stream=true` on rabbitmq, whose other queues keep no history")
+    }
+}

@@ -1,0 +1,194 @@
+//! Stream queues: every subscriber reads the log from an offset, of which RabbitMQ keeps nothing.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join_all};
+use lapin::message::Delivery as Native;
+use lapin::types::AMQPValue;
+
+use super::super::binding;
+use super::super::wire::Pool;
+use super::extent::{self, Extent};
+use super::tap::{Flow, Tap, gather};
+use crate::brokers::{
+    BrokerError, Consumer, Cursor, Delivery, Fetched, Interest, Lane, Mark, Position, Selection, Start, Tag,
+};
+
+const DEFAULT_WINDOW: u16 = 256;
+
+/// On a stream an acknowledgement only asks for more, so it is sent on fetching, and a nack is served from here.
+pub struct StreamConsumer {
+    pool: Rc<Pool>,
+    window: u16,
+    start: Position,
+    readers: VecDeque<Reader>,
+    again: VecDeque<Delivery>,
+    delivered: u64,
+}
+
+struct Reader {
+    pool: Rc<Pool>,
+    tap: Tap,
+    next_offset: u64,
+    /// The latest delivery tag that has not been acknowledged.
+    consumed: Option<u64>,
+    /// Gives the message behind a gap in the offsets, if nothing in the gap has expired.
+    gap: Option<LocalBoxFuture<'static, Result<Native, BrokerError>>>,
+    failure: Option<BrokerError>,
+}
+
+impl StreamConsumer {
+    pub async fn open(pool: &Rc<Pool>, interest: Interest) -> Result<Self, BrokerError> {
+        let mut consumer = Self {
+            pool: Rc::clone(pool),
+            window: interest.prefetch.and_then(|count| count.try_into().ok()).unwrap_or(DEFAULT_WINDOW),
+            start: Position::new(),
+            readers: VecDeque::new(),
+            again: VecDeque::new(),
+            delivered: 0,
+        };
+        consumer.start = consumer.add(&interest.selection, &interest.start).await?;
+        Ok(consumer)
+    }
+
+    /// Starts on all the streams that are not read yet, or on none.
+    async fn add(&mut self, selection: &Selection, start: &Start) -> Result<Position, BrokerError> {
+        let is_read = |stream: &&String| self.readers.iter().any(|reader| *reader.tap.queue == **stream);
+        let added = selection.topics.iter().filter(|stream| !is_read(stream));
+        let added = join_all(added.map(|stream| Reader::open(&self.pool, stream, start, self.window))).await;
+        let added: Vec<Reader> = added.into_iter().collect::<Result<_, _>>()?;
+        let starts = added.iter().map(Reader::mark).map(|mark| (mark.lane, mark.cursor)).collect();
+        self.readers.extend(added);
+        Ok(starts)
+    }
+}
+
+#[async_trait(?Send)]
+impl Consumer for StreamConsumer {
+    fn start(&self) -> Option<Position> {
+        Some(self.start.clone())
+    }
+
+    async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        let Self { again, readers, delivered, .. } = self;
+        poll_fn(|context| {
+            let fetched = gather(again, readers, max, |reader| reader.poll(context, delivered));
+            readers.iter_mut().for_each(Reader::ask_for_more);
+            fetched
+        })
+        .await
+    }
+
+    async fn ack(&mut self, _tags: &[Tag]) -> Result<(), BrokerError> {
+        Ok(())
+    }
+
+    async fn nack(&mut self, deliveries: Vec<Delivery>) -> Result<(), BrokerError> {
+        self.again.extend(deliveries);
+        Ok(())
+    }
+
+    async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
+        let starts = self.add(&selection, &Start::Latest).await?;
+        self.readers.retain(|reader| selection.topics.iter().any(|stream| **stream == *reader.tap.queue));
+        Ok(starts)
+    }
+
+    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
+        // Nothing is stored, so nothing is lost if a channel has gone already.
+        join_all(self.readers.iter().map(|reader| reader.tap.channel.close())).await;
+        Ok(())
+    }
+}
+
+impl Reader {
+    async fn open(pool: &Rc<Pool>, stream: &str, start: &Start, window: u16) -> Result<Self, BrokerError> {
+        let next_offset = locate(pool, stream, start).await?;
+        let from = AMQPValue::LongLongInt(next_offset.try_into().unwrap_or(i64::MAX));
+        let tap = Tap::open(Rc::new(pool.channel().await?), stream, Flow::Stream(window, from)).await?;
+        Ok(Self { pool: Rc::clone(pool), tap, next_offset, consumed: None, gap: None, failure: None })
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>, delivered: &mut u64) -> Poll<Result<Delivery, BrokerError>> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let (delivery, offset) =
+            ready!(self.poll_in_order(context)).inspect_err(|error| self.failure = Some(error.clone()))?;
+        self.next_offset = offset + 1;
+        *delivered += 1;
+        let message = binding::read(&self.tap.queue, delivery, Some(offset));
+        Poll::Ready(Ok(Delivery { message, tag: Tag(*delivered), mark: Some(self.mark()) }))
+    }
+
+    fn poll_in_order(&mut self, context: &mut Context<'_>) -> Poll<Result<(Native, u64), BrokerError>> {
+        loop {
+            let delivery = match &mut self.gap {
+                Some(gap) => ready!(gap.poll_unpin(context)),
+                None => ready!(self.tap.poll(context)),
+            };
+            let was_checked = self.gap.take().is_some();
+            let delivery = delivery?;
+            let offset = extent::offset(&self.tap.queue, &delivery)?;
+            self.consumed = Some(delivery.delivery_tag);
+            if offset == self.next_offset || was_checked {
+                return Poll::Ready(Ok((delivery, offset)));
+            }
+            // The records in which stream clients store their positions take offsets too.
+            if offset > self.next_offset {
+                let (pool, stream, missed) = (Rc::clone(&self.pool), Arc::clone(&self.tap.queue), self.next_offset);
+                self.gap = Some(Box::pin(async move {
+                    still_kept(&stream, missed, &Extent::of(&pool, &stream, None, true).await?).map(|_| delivery)
+                }));
+            }
+        }
+    }
+
+    fn ask_for_more(&mut self) {
+        if let Some(tag) = self.consumed.take() {
+            self.tap.ack(tag, true);
+        }
+    }
+
+    fn mark(&self) -> Mark {
+        Mark { lane: lane(Arc::clone(&self.tap.queue)), cursor: Cursor([self.next_offset, 0, 0]) }
+    }
+}
+
+/// The offset to read first.
+async fn locate(pool: &Pool, stream: &str, start: &Start) -> Result<u64, BrokerError> {
+    let extent = |seconds, expects_any| Extent::of(pool, stream, seconds, expects_any);
+    let resumed = match start {
+        Start::Latest => return Ok(extent(None, false).await?.end),
+        Start::Timestamp(millis) => {
+            return Ok(extent(Some((millis / 1000).try_into().unwrap_or(0)), false).await?.at_time);
+        }
+        Start::Offset(offset) => return still_kept(stream, *offset, &extent(None, false).await?),
+        Start::After(position) => position.get(&lane(stream.into())),
+        Start::Earliest | Start::EntryId(_) => None,
+    };
+    let Some(&Cursor([offset, ..])) = resumed else { return Ok(extent(None, false).await?.first) };
+    let extent = extent(None, offset > 0).await?;
+    if offset > extent.end {
+        let cause = format!("the stream `{stream}` ends before offset {offset}: it was deleted and made anew");
+        return Err(BrokerError::PositionExpired(cause));
+    }
+    still_kept(stream, offset, &extent)
+}
+
+fn still_kept(stream: &str, offset: u64, extent: &Extent) -> Result<u64, BrokerError> {
+    let first = extent.first;
+    if offset < first {
+        let cause = format!("the stream `{stream}` no longer has offset {offset}: its oldest is {first}");
+        return Err(BrokerError::PositionExpired(cause));
+    }
+    Ok(offset)
+}
+
+fn lane(stream: Arc<str>) -> Lane {
+    Lane { topic: stream, partition: 0 }
+}

@@ -1,0 +1,108 @@
+//! One consumer on one queue, and the gathering of deliveries from several.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::{FutureExt, StreamExt};
+use lapin::message::Delivery as Native;
+use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
+use lapin::types::{AMQPValue, FieldTable};
+
+use super::super::wire::{Lease, ask, failure, short_option};
+use crate::brokers::{BrokerError, Delivery, Fetched};
+
+pub struct Tap {
+    pub queue: Arc<str>,
+    pub channel: Rc<Lease>,
+    deliveries: lapin::Consumer,
+    ending: Option<BrokerError>,
+}
+
+pub enum Flow {
+    /// At most so many deliveries are unacknowledged. Without such a bound lapin would buffer the whole queue.
+    Window(u16),
+    /// As [`Self::Window`], on a stream, from this `x-stream-offset`.
+    Stream(u16, AMQPValue),
+    /// Messages come unasked, and are not acknowledged.
+    Free,
+}
+
+impl Tap {
+    pub async fn open(channel: Rc<Lease>, queue: &str, flow: Flow) -> Result<Self, BrokerError> {
+        let options = BasicConsumeOptions { no_ack: matches!(flow, Flow::Free), ..Default::default() };
+        if let Flow::Window(window) | Flow::Stream(window, _) = flow {
+            // Zero would mean no bound.
+            ask(channel.basic_qos(window.max(1), BasicQosOptions::default())).await?;
+        }
+        let mut arguments = FieldTable::default();
+        if let Flow::Stream(_, start) = flow {
+            arguments.insert("x-stream-offset".into(), start);
+        }
+        let deliveries =
+            ask(channel.basic_consume(short_option("queue", queue)?, "".into(), options, arguments)).await?;
+        Ok(Self { queue: queue.into(), channel, deliveries, ending: None })
+    }
+
+    /// Gives an error again and again.
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Native, BrokerError>> {
+        loop {
+            self.ending.clone().map_or(Ok(()), Err)?;
+            self.ending = match ready!(self.deliveries.poll_next_unpin(context)) {
+                Some(Ok(delivery)) if self.channel.status().connected() => return Poll::Ready(Ok(delivery)),
+                // RabbitMQ has taken it back, and the reason follows.
+                Some(Ok(_)) => None,
+                Some(Err(error)) => Some(failure(&error)),
+                None if self.channel.status().connected() => {
+                    Some(BrokerError::Refused(format!("the queue `{}` was deleted, or its node is down", self.queue)))
+                }
+                None => Some(BrokerError::Unavailable("the link to RabbitMQ was lost".to_owned())),
+            };
+        }
+    }
+
+    /// The next delivery, if one has arrived.
+    pub fn next_now(&mut self) -> Option<Native> {
+        std::future::poll_fn(|context| self.poll(context)).now_or_never()?.ok()
+    }
+
+    /// One poll queues the frame. If the channel has ended, the next delivery or the close says so.
+    pub fn ack(&self, tag: u64, and_earlier: bool) {
+        self.channel.basic_ack(tag, BasicAckOptions { multiple: and_earlier }).now_or_never();
+    }
+
+    /// Stops the flow. The open deliveries stay open.
+    pub async fn cancel(&self) -> Result<(), BrokerError> {
+        ask(self.channel.basic_cancel(self.deliveries.tag().clone(), BasicCancelOptions::default())).await
+    }
+}
+
+/// What is at hand: first the deliveries to repeat, then one from each source in turn. A source that fails
+/// must do so again, since its error waits for the next call when there are deliveries to give.
+pub fn gather<S>(
+    again: &mut VecDeque<Delivery>,
+    sources: &mut VecDeque<S>,
+    max: usize,
+    mut poll: impl FnMut(&mut S) -> Poll<Result<Delivery, BrokerError>>,
+) -> Poll<Result<Fetched, BrokerError>> {
+    let (mut deliveries, mut bytes, mut silent) = (Vec::new(), 0, 0);
+    while deliveries.len() < max && bytes < Fetched::MAX_BYTES {
+        let next = match again.pop_front() {
+            Some(delivery) => Poll::Ready(Ok(delivery)),
+            None if silent == sources.len() => break,
+            None => poll(&mut sources[0]),
+        };
+        match next {
+            Poll::Ready(Ok(delivery)) => {
+                (bytes, silent) = (bytes + delivery.message.size(), 0);
+                deliveries.push(delivery);
+            }
+            Poll::Ready(Err(error)) if deliveries.is_empty() => return Poll::Ready(Err(error)),
+            Poll::Ready(Err(_)) => break,
+            Poll::Pending => silent += 1,
+        }
+        sources.rotate_left(sources.len().min(1));
+    }
+    if deliveries.is_empty() { Poll::Pending } else { Poll::Ready(Ok(deliveries.into())) }
+}

@@ -1,0 +1,179 @@
+//! The messages for one exchange, in order.
+//!
+//! RabbitMQ answers a missing exchange, a lack of permission and a body past its `max_message_size` by
+//! closing the channel, which leaves every unconfirmed message in doubt. So exchanges share no channel,
+//! and a message unlike those that have passed goes on trial: alone, with nothing else in flight.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use lapin::ErrorKind;
+use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
+use lapin::types::ShortString;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+use tokio::time::{Instant, timeout};
+
+use super::super::wire::{PATIENCE, Pool, failure};
+use super::Address;
+use super::confirms::{Verdict, Verdicts};
+use super::outlet::Outlet;
+use crate::event::Message;
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+/// No server's limit is below this.
+const SAFE_BODY_BYTES: usize = 16 * 1024;
+/// A trial costs a round trip, and few servers have permissions by routing key. So new keys pass
+/// untried after this many, unless one has been refused.
+const KEYS_TO_TRY: usize = 64;
+const KEYS_TO_REMEMBER: usize = 4096;
+
+pub struct Lanes {
+    pool: Rc<Pool>,
+    by_exchange: RefCell<HashMap<ShortString, mpsc::UnboundedSender<Job>>>,
+}
+
+struct Job {
+    address: Rc<Address>,
+    messages: Vec<Message>,
+    send_by: Instant,
+    reply: oneshot::Sender<Vec<Verdicts>>,
+}
+
+struct Lane {
+    pool: Rc<Pool>,
+    outlet: Option<Outlet>,
+    passed_keys: HashSet<ShortString>,
+    passed_bytes: usize,
+    has_refused_a_key: bool,
+}
+
+impl Lanes {
+    pub fn new(pool: Rc<Pool>) -> Rc<Self> {
+        Rc::new(Self { pool, by_exchange: RefCell::default() })
+    }
+
+    /// The verdicts come in parts, in the order of the messages.
+    pub fn send(self: &Rc<Self>, address: Rc<Address>, messages: Vec<Message>) -> oneshot::Receiver<Vec<Verdicts>> {
+        let mut by_exchange = self.by_exchange.borrow_mut();
+        let lane = by_exchange.entry(address.exchange.clone()).or_insert_with_key(|exchange| {
+            let (lane, jobs) = mpsc::unbounded_channel();
+            spawn_local(Lane::new(Rc::clone(&self.pool)).serve(jobs, Rc::downgrade(self), exchange.clone()));
+            lane
+        });
+        let (reply, parts) = oneshot::channel();
+        let _ = lane.send(Job { address, messages, send_by: Instant::now() + PATIENCE, reply });
+        parts
+    }
+}
+
+impl Lane {
+    fn new(pool: Rc<Pool>) -> Self {
+        Self { pool, outlet: None, passed_keys: HashSet::new(), passed_bytes: 0, has_refused_a_key: false }
+    }
+
+    async fn serve(mut self, mut jobs: mpsc::UnboundedReceiver<Job>, lanes: Weak<Lanes>, exchange: ShortString) {
+        while let Ok(Some(job)) = timeout(IDLE_LIFETIME, jobs.recv()).await {
+            let parts = self.send(&job.address, job.messages, job.send_by).await;
+            let _ = job.reply.send(parts);
+            // An exchange that has never taken a message leaves nothing behind.
+            if self.passed_bytes == 0 && jobs.is_empty() {
+                break;
+            }
+        }
+        if let Some(lanes) = lanes.upgrade() {
+            lanes.by_exchange.borrow_mut().remove(&exchange);
+        }
+    }
+
+    async fn send(&mut self, address: &Rc<Address>, messages: Vec<Message>, send_by: Instant) -> Vec<Verdicts> {
+        let mut parts = Vec::new();
+        let mut rest = messages.as_slice();
+        while let Some(first) = rest.first() {
+            let sent = if Instant::now() > send_by {
+                Err(format!("not sent: RabbitMQ was busy with earlier messages for {PATIENCE:?}"))
+            } else if self.needs_trial(address, first) {
+                self.try_alone(address, first).await.map(|verdict| (1, at_once(vec![verdict])))
+            } else {
+                let count = rest.iter().take_while(|message| body_bytes(message) <= self.passed_bytes).count();
+                self.outlet().await.map(|outlet| (count, outlet.send(address, &rest[..count])))
+            };
+            let (count, part) =
+                sent.unwrap_or_else(|reason| (rest.len(), at_once(vec![Verdict::NotTaken(reason); rest.len()])));
+            parts.push(part);
+            rest = &rest[count..];
+        }
+        parts
+    }
+
+    fn needs_trial(&self, address: &Address, message: &Message) -> bool {
+        let tries_keys =
+            !address.exchange.is_empty() && (self.has_refused_a_key || self.passed_keys.len() < KEYS_TO_TRY);
+        !self.outlet.as_ref().is_some_and(Outlet::is_usable)
+            || self.passed_bytes == 0
+            || body_bytes(message) > self.passed_bytes
+            || tries_keys && !self.passed_keys.contains(&address.routing_key)
+    }
+
+    /// An error is a refusal that holds for every message to this address.
+    async fn try_alone(&mut self, address: &Rc<Address>, message: &Message) -> Result<Verdict, String> {
+        if let Some(outlet) = &self.outlet {
+            outlet.drained().await;
+        }
+        let verdicts = self.outlet().await?.send(address, std::slice::from_ref(message));
+        let verdict = verdicts.await.ok().and_then(|mut verdicts| verdicts.pop()).unwrap_or(Verdict::Overdue);
+        match &verdict {
+            Verdict::Confirmed | Verdict::Returned | Verdict::Rejected => {
+                if self.passed_keys.len() == KEYS_TO_REMEMBER {
+                    self.passed_keys.clear();
+                }
+                self.passed_keys.insert(address.routing_key.clone());
+                self.passed_bytes = self.passed_bytes.max(body_bytes(message)).max(SAFE_BODY_BYTES);
+            }
+            Verdict::Interrupted(error) => {
+                let Some(refusal) = refusal(error) else { return Ok(verdict) };
+                let reason = failure(error).to_string();
+                self.has_refused_a_key |= refusal == AMQPSoftError::ACCESSREFUSED;
+                if refusal == AMQPSoftError::PRECONDITIONFAILED {
+                    return Ok(Verdict::NotTaken(reason));
+                }
+                self.passed_keys.remove(&address.routing_key);
+                return Err(reason);
+            }
+            Verdict::NotTaken(_) | Verdict::Overdue => {}
+        }
+        Ok(verdict)
+    }
+
+    async fn outlet(&mut self) -> Result<&mut Outlet, String> {
+        let outlet = match self.outlet.take().filter(Outlet::is_usable) {
+            Some(outlet) => outlet,
+            None => {
+                // Whatever closed the last channel may be a change to the exchange or the permissions.
+                self.passed_keys.clear();
+                Outlet::open(&self.pool).await.map_err(|error| error.to_string())?
+            }
+        };
+        Ok(self.outlet.insert(outlet))
+    }
+}
+
+fn refusal(error: &lapin::Error) -> Option<AMQPSoftError> {
+    let ErrorKind::ProtocolError(error) = error.kind() else { return None };
+    match error.kind() {
+        AMQPErrorKind::Soft(refusal) => Some(refusal.clone()),
+        _ => None,
+    }
+}
+
+fn body_bytes(message: &Message) -> usize {
+    message.payload().map_or(0, <[u8]>::len)
+}
+
+fn at_once(verdicts: Vec<Verdict>) -> Verdicts {
+    let (reply, part) = oneshot::channel();
+    let _ = reply.send(verdicts);
+    part
+}

@@ -1,0 +1,100 @@
+//! Publishing: persistent, mandatory and confirmed, on one channel for each exchange.
+
+mod confirms;
+mod lane;
+mod outlet;
+
+use std::rc::Rc;
+
+use futures_util::FutureExt;
+use futures_util::future::{self, LocalBoxFuture};
+use lapin::types::ShortString;
+
+use self::confirms::Verdict;
+use self::lane::Lanes;
+use super::wire::{PATIENCE, Pool, failure, short_option};
+use crate::brokers::{Batch, Destination, Details, InvalidOption, Outcome};
+
+pub struct Publisher {
+    pool: Rc<Pool>,
+    lanes: Rc<Lanes>,
+}
+
+/// A destination in RabbitMQ's terms. A queue is reached through the nameless exchange.
+pub struct Address {
+    exchange: ShortString,
+    routing_key: ShortString,
+    correlation_id: Option<ShortString>,
+}
+
+impl Publisher {
+    pub fn new(pool: Rc<Pool>) -> Self {
+        Self { lanes: Lanes::new(Rc::clone(&pool)), pool }
+    }
+
+    pub fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        let count = batch.messages.len();
+        let refuse = |reason: String| future::ready(vec![Outcome::Refused(reason); count]).boxed_local();
+        if self.pool.is_blocked() {
+            return refuse("RabbitMQ is short of memory or disk, and has blocked publishing".to_owned());
+        }
+        let address = match Address::of(&batch.destination) {
+            Ok(address) => Rc::new(address),
+            Err(error) => return refuse(error.to_string()),
+        };
+        let parts = self.lanes.send(Rc::clone(&address), batch.messages);
+        async move {
+            let stored = Details::default()
+                .text("exchange", address.exchange.as_str())
+                .text("routing_key", address.routing_key.as_str())
+                .flag("confirmed", true);
+            let mut outcomes = Vec::with_capacity(count);
+            for part in parts.await.unwrap_or_default() {
+                let Ok(verdicts) = part.await else { break };
+                outcomes.extend(verdicts.into_iter().map(|verdict| address.outcome(verdict, &stored)));
+            }
+            outcomes.resize_with(count, || Outcome::Unknown("the RabbitMQ client failed".to_owned()));
+            outcomes
+        }
+        .boxed_local()
+    }
+}
+
+impl Address {
+    pub fn of(destination: &Destination) -> Result<Self, InvalidOption> {
+        let option = |name| destination.options.text(name).map(|text| short_option(name, text)).transpose();
+        let (exchange, routing_key) = (option("exchange")?, option("routing_key")?);
+        let routing_key = match &destination.topic {
+            Some(_) if exchange.is_some() || routing_key.is_some() => {
+                let other = if exchange.is_some() { "exchange" } else { "routing_key" };
+                return Err(InvalidOption::new(other, "cannot go with `queue` or `topic` on rabbitmq"));
+            }
+            Some(queue) => short_option("queue", queue)?,
+            None => routing_key.unwrap_or_default(),
+        };
+        let correlation_id = destination.correlation_id.as_deref().map(|id| short_option("correlation_id", id));
+        Ok(Self { exchange: exchange.unwrap_or_default(), routing_key, correlation_id: correlation_id.transpose()? })
+    }
+
+    fn outcome(&self, verdict: Verdict, stored: &Details) -> Outcome {
+        let Self { exchange, routing_key, .. } = self;
+        match verdict {
+            Verdict::Confirmed => Outcome::Stored(stored.clone()),
+            Verdict::Returned if exchange.is_empty() => {
+                Outcome::Refused(format!("no queue got the message: there is no queue `{routing_key}`"))
+            }
+            Verdict::Returned => Outcome::Refused(format!(
+                "no queue got the message: the exchange `{exchange}` has no binding for `{routing_key}`"
+            )),
+            Verdict::Rejected if exchange.is_empty() => {
+                Outcome::Refused(format!("the queue `{routing_key}` rejected the message; it may be full"))
+            }
+            Verdict::Rejected => Outcome::Unknown(format!(
+                "a queue of the exchange `{exchange}` rejected the message and may be full; others may have it"
+            )),
+            Verdict::NotTaken(reason) => Outcome::Refused(reason),
+            Verdict::Interrupted(error) => Outcome::Unknown(failure(&error).to_string()),
+            Verdict::Overdue => Outcome::Unknown(format!("timed out after {PATIENCE:?} without RabbitMQ's confirm")),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! As many connections as the open channels need.
+
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use lapin::protocol::constants::REPLY_SUCCESS;
+use lapin::{Channel, Connection, Event};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::super::config::Config;
+use super::{ask, failure, transport};
+use crate::brokers::BrokerError;
+
+/// lapin announces an error, but not every way in which a connection can end.
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Pool {
+    config: Arc<Config>,
+    role: &'static str,
+    first: Rc<Connection>,
+    /// RabbitMQ allows a connection 2,047 channels by default, and each subscriber has one.
+    more: RefCell<Vec<Rc<Connection>>>,
+    growing: Mutex<()>,
+}
+
+/// A channel, which closes when dropped. It counts towards its connection's limit until then.
+pub struct Lease {
+    channel: Channel,
+    connection: Rc<Connection>,
+}
+
+impl Pool {
+    pub async fn open(config: &Arc<Config>, role: &'static str) -> Result<Rc<Self>, BrokerError> {
+        let first = Rc::new(transport::connect(config, role).await?);
+        Ok(Rc::new(Self { config: Arc::clone(config), role, first, more: RefCell::default(), growing: Mutex::new(()) }))
+    }
+
+    pub async fn channel(&self) -> Result<Lease, BrokerError> {
+        let connection = self.with_room().await?;
+        Ok(Lease { channel: ask(connection.create_channel()).await?, connection })
+    }
+
+    /// RabbitMQ has stopped reading, for lack of memory or disk.
+    pub fn is_blocked(&self) -> bool {
+        self.first.status().blocked()
+    }
+
+    pub async fn lost(&self) -> BrokerError {
+        let mut events = pin!(self.first.events_listener().chain(futures_util::stream::pending()));
+        loop {
+            let event = timeout(STATUS_INTERVAL, events.next()).await;
+            if !self.first.status().connected() {
+                return match event {
+                    Ok(Some(Event::Error(error))) => failure(&error),
+                    _ => BrokerError::Unavailable("the link to RabbitMQ was lost".to_owned()),
+                };
+            }
+        }
+    }
+
+    async fn with_room(&self) -> Result<Rc<Connection>, BrokerError> {
+        if has_room(&self.first) {
+            self.more.borrow_mut().retain(|connection| Rc::strong_count(connection) > 1);
+            return Ok(Rc::clone(&self.first));
+        }
+        let _one_at_a_time = self.growing.lock().await;
+        self.more.borrow_mut().retain(|connection| connection.status().connected());
+        if let Some(connection) = self.more.borrow().iter().find(|connection| has_room(connection)) {
+            return Ok(Rc::clone(connection));
+        }
+        let connection = Rc::new(transport::connect(&self.config, self.role).await?);
+        self.more.borrow_mut().push(Rc::clone(&connection));
+        Ok(connection)
+    }
+}
+
+impl Lease {
+    pub fn frame_max(&self) -> usize {
+        self.connection.configuration().frame_max() as usize
+    }
+
+    /// `Ok` means that RabbitMQ has acted on all that was sent, and taken back what was not acknowledged.
+    pub async fn close(&self) -> Result<(), BrokerError> {
+        ask(self.channel.close(REPLY_SUCCESS, "OK".into())).await
+    }
+}
+
+impl Deref for Lease {
+    type Target = Channel;
+
+    fn deref(&self) -> &Channel {
+        &self.channel
+    }
+}
+
+/// Half the numbers stay free for the channels that are still closing.
+fn has_room(connection: &Rc<Connection>) -> bool {
+    Rc::strong_count(connection) <= usize::from(connection.configuration().channel_max()).div_ceil(2)
+}

@@ -1,0 +1,170 @@
+//! Mends the frames that RabbitMQ passes on and lapin cannot parse.
+//!
+//! lapin ends the whole connection over a routing key, property or header name that is not UTF-8, over
+//! deeply nested headers, and over headers that outgrow a frame. One such message in a queue would
+//! end every subscription, again and again. RabbitMQ also cuts its own error texts inside a character.
+
+use std::io;
+
+use bytes::BytesMut;
+use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
+use lapin::types::MAX_FIELD_NESTING;
+use tokio_util::codec::Decoder;
+
+/// Type, channel and size.
+const FRAME_HEAD: usize = 7;
+/// Class, weight and body size.
+const CONTENT_HEAD: usize = 12;
+const CONNECTION_TUNE: [u8; 4] = [0, 10, 0, 30];
+const CONNECTION_CLOSE: [u8; 4] = [0, 10, 0, 50];
+const CHANNEL_CLOSE: [u8; 4] = [0, 20, 0, 40];
+const BASIC_DELIVER: [u8; 4] = [0, 60, 0, 60];
+
+/// Gives runs of whole frames.
+#[derive(Default)]
+pub struct Repair {
+    frame_max: Option<usize>,
+}
+
+impl Decoder for Repair {
+    type Item = BytesMut;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<BytesMut>> {
+        let mut done = 0;
+        while let Some(&[kind, _, _, a, b, c, d]) = buffer[done..].first_chunk() {
+            if ![FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT].contains(&kind) {
+                return Err(io::Error::other("the server does not speak AMQP 0-9-1 on this port, or wants TLS"));
+            }
+            let length = FRAME_HEAD + u32::from_be_bytes([a, b, c, d]) as usize + 1;
+            let Some(frame) = buffer.get_mut(done..done + length) else { break };
+            let payload = Fields(&mut frame[FRAME_HEAD..length - 1]);
+            // What cannot be walked is left for lapin to judge.
+            if kind == FRAME_METHOD {
+                self.method(payload);
+            } else if kind == FRAME_HEADER
+                && let Some(headers) = payload.properties()
+                && self.frame_max.is_some_and(|frame_max| length > frame_max)
+            {
+                let mut frames = buffer.split_to(done + length);
+                drop_headers(&mut frames, done, headers);
+                return Ok(Some(frames));
+            }
+            done += length;
+        }
+        Ok((done > 0).then(|| buffer.split_to(done)))
+    }
+}
+
+impl Repair {
+    fn method(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        match fields.array()? {
+            CONNECTION_TUNE => {
+                fields.take(2)?;
+                self.frame_max = fields.length().filter(|&frame_max| frame_max > 0);
+            }
+            CONNECTION_CLOSE | CHANNEL_CLOSE => {
+                fields.take(2)?;
+                fields.short_string()?;
+            }
+            BASIC_DELIVER => {
+                // The consumer, the delivery tag with its flag, the exchange and the routing key.
+                fields.short_string()?;
+                fields.take(9)?;
+                fields.short_string()?;
+                fields.short_string()?;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// Where the entries of the headers lie in a frame's payload.
+type Span = std::ops::Range<usize>;
+
+/// Empties the headers of the last frame, which begins at `start`.
+fn drop_headers(frames: &mut BytesMut, start: usize, headers: Span) {
+    let payload = start + FRAME_HEAD;
+    let (from, to) = (payload + headers.start, payload + headers.end);
+    frames.copy_within(to.., from);
+    frames.truncate(frames.len() - headers.len());
+    frames[from - 4..from].fill(0);
+    let size = (frames.len() - payload - 1) as u32;
+    frames[payload - 4..payload].copy_from_slice(&size.to_be_bytes());
+}
+
+/// What is left of a payload, a table or an array.
+struct Fields<'a>(&'a mut [u8]);
+
+impl<'a> Fields<'a> {
+    fn properties(mut self) -> Option<Span> {
+        let whole = self.0.len();
+        self.take(CONTENT_HEAD)?;
+        let flags = u16::from_be_bytes(self.array()?);
+        let mut headers = None;
+        for bit in (2..16).rev().filter(|bit| flags & (1 << bit) != 0) {
+            match bit {
+                13 => {
+                    let length = self.length()?;
+                    let start = whole - self.0.len();
+                    headers = Some(start..start + length);
+                    Fields(self.take(length)?).entries(true, 1)?;
+                }
+                // The delivery mode and the priority, then the timestamp.
+                12 | 11 => _ = self.take(1)?,
+                6 => _ = self.take(8)?,
+                _ => self.short_string()?,
+            }
+        }
+        headers
+    }
+
+    fn entries(mut self, are_named: bool, depth: usize) -> Option<()> {
+        while !self.0.is_empty() {
+            if are_named {
+                self.short_string()?;
+            }
+            let kind = self.take(1)?.first_mut()?;
+            let length = match *kind {
+                b'V' => 0,
+                b't' | b'b' | b'B' => 1,
+                b's' | b'u' => 2,
+                b'I' | b'i' | b'f' => 4,
+                b'D' => 5,
+                b'l' | b'L' | b'd' | b'T' => 8,
+                _ => self.length()?,
+            };
+            let value = Fields(self.take(length)?);
+            match *kind {
+                // Bytes have the same layout.
+                b'F' | b'A' if depth >= MAX_FIELD_NESTING / 2 => *kind = b'x',
+                b'F' | b'A' => value.entries(*kind == b'F', depth + 1)?,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    /// Puts `?` for each byte that is not part of a character.
+    fn short_string(&mut self) -> Option<()> {
+        let [length] = self.array()?;
+        let text = self.take(length.into())?;
+        while let Err(error) = str::from_utf8(text) {
+            text[error.valid_up_to()] = b'?';
+        }
+        Some(())
+    }
+
+    fn length(&mut self) -> Option<usize> {
+        Some(u32::from_be_bytes(self.array()?) as usize)
+    }
+
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        (&*self.take(N)?).try_into().ok()
+    }
+
+    fn take(&mut self, count: usize) -> Option<&'a mut [u8]> {
+        self.0.split_off_mut(..count)
+    }
+}

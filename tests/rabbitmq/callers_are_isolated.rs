@@ -1,0 +1,167 @@
+//! RabbitMQ and lapin answer a mistake by closing a channel or the connection. No other caller may notice.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde_json::{Value, json};
+use testkit::{encode, required_env, unique};
+
+use crate::rabbit::Rabbit;
+use crate::{Rig, connected, expect_events, expect_refused, part};
+
+/// Runs `mistakes` while another caller publishes and reads, and checks that it gets every event through.
+fn beside_steady_traffic(rig: &Rig, publish: &str, queue: &str, mistakes: impl FnOnce()) {
+    let mut reader = rig.subscribe(&format!("queue={queue}"));
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let steady = scope.spawn(|| {
+            for round in 0..2000 {
+                rig.publish(publish, round * 50..(round + 1) * 50);
+                expect_events(&mut reader, round * 50..(round + 1) * 50);
+                if is_done.load(Relaxed) {
+                    break;
+                }
+            }
+        });
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(mistakes));
+        is_done.store(true, Relaxed);
+        steady.join().expect("the other caller is undisturbed");
+        outcome.expect("each mistake gets its answer");
+    });
+    assert!(!rig.gateway.logs().contains("unavailable"), "{}", rig.gateway.logs());
+}
+
+fn beside_a_busy_queue(mistakes: impl FnOnce(&Rig)) {
+    let rig = Rig::new();
+    let queue = rig.queue("quorum");
+    beside_steady_traffic(&rig, &format!("queue={queue}"), &queue, || mistakes(&rig));
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_missing_exchange_is_refused_until_it_exists() {
+    beside_a_busy_queue(|rig| {
+        let exchange = unique("absent");
+        let events = Vec::from_iter((0..500).map(|number| json!({"n": number})));
+        let results = rig.gateway.post(&format!("/events?exchange={exchange}")).ndjson(&events).send().lines();
+        assert_eq!(results.len(), 500);
+        results.iter().for_each(|result| expect_refused(result, &exchange));
+
+        rig.rabbit.declare_exchange(&exchange, "fanout");
+        let mut reader = rig.subscribe(&format!("exchange={exchange}"));
+        rig.publish(&format!("exchange={exchange}"), 0..3);
+        expect_events(&mut reader, 0..3);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_name_that_amqp_cannot_carry_is_a_400() {
+    beside_a_busy_queue(|rig| {
+        for name in ["n".repeat(256), "é".repeat(128), "a\0b".to_owned()].map(|name| encode(&name)) {
+            for (option, rest) in [("queue", ""), ("exchange", ""), ("routing_key", "&exchange=amq.topic")] {
+                let query = format!("{option}={name}{rest}");
+                for response in [rig.attempt(&query), rig.refusal(&query)] {
+                    assert!(response.expect_error(400, "bad_request").contains(option), "{response:?}");
+                }
+            }
+            let response = rig.attempt(&format!("queue=q&correlation_id={name}"));
+            assert!(response.expect_error(400, "bad_request").contains("correlation_id"), "{response:?}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn an_error_text_that_rabbitmq_cuts_inside_a_character_is_a_refusal() {
+    beside_a_busy_queue(|rig| {
+        for name in ["", "a", "aa"].map(|shift| encode(&format!("{shift}{}", "€".repeat(84)))) {
+            rig.refusal(&format!("queue={name}")).expect_error(502, "consume_error");
+            expect_refused(&rig.attempt(&format!("exchange={name}")).json(), "no exchange");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn headers_that_rabbitmq_cannot_take_fail_only_their_event() {
+    beside_a_busy_queue(|rig| {
+        let queue = format!("queue={}", rig.queue("classic"));
+        let with =
+            |number, headers: Value| json!({"value": {"type": "json", "data": {"n": number}}, "headers": headers});
+        let events = [
+            with(0, json!({})),
+            with(9, json!({"big": "x".repeat(200_000)})),
+            with(9, json!({"n".repeat(256): "x"})),
+            with(9, json!({"CC": "elsewhere"})),
+            with(1, json!({"big": "x".repeat(120_000)})),
+        ];
+        let results = rig.envelope(&queue, events);
+        for (result, cause) in results[1..].iter().zip(["frame_max", "255 bytes", "`CC`"]) {
+            expect_refused(result, cause);
+        }
+        expect_events(&mut rig.subscribe(&queue), 0..2);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_body_past_the_servers_limit_fails_alone() {
+    beside_a_busy_queue(|rig| {
+        let queue = format!("queue={}", rig.queue("classic"));
+        let huge = json!({"n": 9, "padding": "x".repeat(4_300_000)});
+        let events = [json!({"n": 0}), huge.clone(), json!({"n": 1}), huge, json!({"n": 2})];
+        let results = rig.gateway.post(&format!("/events?{queue}")).ndjson(&events).send().lines();
+        assert_eq!(
+            Value::from_iter(results.iter().map(|result| result["published"].clone())),
+            json!([true, false, true, false, true])
+        );
+        expect_refused(&results[1], "max size");
+        expect_events(&mut rig.subscribe(&queue), 0..3);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_forbidden_routing_key_fails_alone() {
+    let rabbit = Rabbit::new(&required_env, "small");
+    let (exchange, queue) = (unique("open-exchange"), unique("open-queue"));
+    rabbit.declare_exchange(&exchange, "topic");
+    rabbit.declare_queue(&queue, &json!({"x-queue-type": "quorum"}));
+    rabbit.call("PUT", "topic-permissions/~/limited", &json!({"exchange": exchange, "write": "^mine", "read": ".*"}));
+    let login = format!("username = 'limited'\npassword = {:?}", required_env("TEST_RABBITMQ_PASSWORD"));
+    let rig = Rig { gateway: connected(&rabbit.url, &login), rabbit };
+    rig.bind(&exchange, &queue, "mine");
+    beside_steady_traffic(&rig, &format!("exchange={exchange}&routing_key=mine"), &queue, || {
+        let events = (0..10).map(|number| part(number, &json!({"routing_key": format!("theirs.{number}")})));
+        let results = rig.envelope(&format!("exchange={exchange}"), events);
+        assert_eq!(results.len(), 10);
+        results.iter().for_each(|result| expect_refused(result, "ACCESS_REFUSED"));
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_nack_on_a_stream_that_is_read_as_a_queue_brings_the_event_again() {
+    beside_a_busy_queue(|rig| {
+        let stream = format!("queue={}", rig.queue("stream"));
+        let mut worker = rig.subscribe(&format!("{stream}&acks=client"));
+        rig.publish(&stream, 0..1);
+        let event = worker.event();
+        worker.nack(&event);
+        assert_eq!(worker.event()["id"], event["id"]);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn subscribers_that_leave_in_mid_flow_disturb_nobody() {
+    beside_a_busy_queue(|rig| {
+        for (kind, options) in [("classic", ""), ("quorum", ""), ("stream", "&stream=true&from=earliest")] {
+            let queue = format!("queue={}", rig.queue(kind));
+            rig.publish(&queue, 0..300);
+            for _ in 0..8 {
+                rig.subscribe(&format!("{queue}{options}&acks=client")).reset();
+            }
+        }
+    });
+}

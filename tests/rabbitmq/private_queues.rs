@@ -1,0 +1,82 @@
+//! Reading an exchange.
+
+use serde_json::{Value, json};
+use testkit::{Transport, eventually};
+
+use crate::{Rig, expect_events, numbers, rabbit, read_to_fault};
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn the_routing_key_selects_and_none_reads_everything() {
+    let rig = Rig::new();
+    let exchange = format!("exchange={}", rig.exchange("topic"));
+    let (mut some, mut all) = (rig.subscribe(&format!("{exchange}&routing_key=eu.*")), rig.subscribe(&exchange));
+    for (number, key) in (0..).zip(["us.placed", "", "eu.placed"]) {
+        rig.publish(&format!("{exchange}&routing_key={key}"), number..number + 1);
+    }
+    assert_eq!(expect_events(&mut some, 2..3)[0]["rabbitmqroutingkey"], "eu.placed");
+    expect_events(&mut all, 0..3);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn leaving_out_the_routing_key_is_no_way_round_allowed_topics() {
+    let route = "[[routes]]\nid = 'eu'\npath = '/eu'\nconnection = 'main'\nallow = ['consume']\n\
+                 options = { exchange = 'amq.topic' }\nallowed_overrides = ['routing_key']\nallowed_topics = ['eu.*']";
+    let rig = Rig::on(rabbit(), route);
+    for target in ["/eu", "/eu?routing_key=%23"] {
+        let refusal = rig.gateway.get(target).try_subscribe(Transport::Ndjson).expect_err("a refusal");
+        assert!(refusal.expect_error(400, "bad_request").contains("allowed_topics"), "{refusal:?}");
+    }
+    rig.gateway.subscribe(Transport::Ndjson, "/eu?routing_key=eu.placed");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_stalled_client_gets_an_unbroken_run_and_then_slow_consumer() {
+    let rig = Rig::on(rabbit(), "[limits]\nconsumer_buffer_bytes = 500000");
+    let exchange = rig.exchange("fanout");
+    rig.bind(&exchange, &rig.queue_with(&json!({"x-max-length": 1})), "");
+    let target = format!("/events?exchange={exchange}");
+    let mut stalled =
+        rig.gateway.get(&target).option("delivery", "at-least-once").receive_buffer(8192).subscribe(Transport::Ndjson);
+    let padding = "x".repeat(15_000);
+    rig.gateway.publish_all(&target, (0..200).map(|number| json!({"n": number, "padding": padding})));
+    let bindings = format!("exchanges/~/{exchange}/bindings/source");
+    eventually("the private queue is gone, though the client is not", || rig.rabbit.list(&bindings).len() == 1);
+    let (events, fault) = read_to_fault(&mut stalled);
+    assert_eq!(fault["error"], "slow_consumer");
+    assert!(!events.is_empty());
+    assert_eq!(numbers(&events), Vec::from_iter(0..events.len() as u64));
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_deleted_exchange_ends_the_subscription() {
+    let rig = Rig::new();
+    let exchange = rig.exchange("topic");
+    let mut subscriber = rig.subscribe(&format!("exchange={exchange}"));
+    rig.rabbit.call("DELETE", &format!("exchanges/~/{exchange}"), &Value::Null);
+    let (_, fault) = read_to_fault(&mut subscriber);
+    assert!(fault["error_description"].as_str().is_some_and(|text| text.contains(&exchange)), "{fault}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn options_that_do_not_fit_together_are_named() {
+    let rig = Rig::new();
+    for (query, option) in [
+        ("queue=q&exchange=x", "exchange"),
+        ("routing_key=k", "routing_key"),
+        ("exchange=x&stream=true", "stream"),
+        ("exchange=x&prefetch=5", "prefetch"),
+        ("queue=q&prefetch=70000", "prefetch"),
+        ("queue=q&from=earliest", "from"),
+        ("queue=q&offset_from=1", "offset_from"),
+        ("exchange=x&from_timestamp=1", "from_timestamp"),
+    ] {
+        let description = rig.refusal(query).expect_error(400, "bad_request");
+        assert!(description.contains(&format!("`{option}`")), "{query}: {description}");
+    }
+    rig.attempt("queue=q&exchange=x").expect_error(400, "bad_request");
+}

@@ -1,0 +1,110 @@
+//! Stored, refused and unknown each mean what they say.
+
+use serde_json::json;
+use testkit::{Relay, Server, eventually, unique};
+
+use crate::rabbit::Rabbit;
+use crate::{Rig, connected, expect_events, expect_refused, numbers, part, rabbit};
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn an_event_that_no_queue_gets_is_a_502() {
+    let rig = Rig::new();
+    for query in [format!("exchange={}&routing_key=a", rig.exchange("topic")), format!("queue={}", unique("absent"))] {
+        let response = rig.attempt(&query);
+        assert_eq!(response.status, 502);
+        expect_refused(&response.json(), "no queue got the message");
+    }
+}
+
+/// A return overtakes the confirms of the stored messages before it, and lapin attaches it to one of those.
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn returns_are_matched_to_their_messages_among_many_in_flight() {
+    const COUNT: u64 = 2000;
+    let rig = Rig::new();
+    let (exchange, queue) = (rig.exchange("direct"), rig.queue("quorum"));
+    rig.bind(&exchange, &queue, "bound");
+    let is_bound = |number: &u64| number % 7 < 4;
+    let events = (0..COUNT).map(|number| {
+        part(number, &json!({"exchange": exchange, "routing_key": if is_bound(&number) { "bound" } else { "loose" }}))
+    });
+    let results = rig.envelope(&format!("exchange={exchange}"), events);
+    assert_eq!(results.len() as u64, COUNT);
+    for (number, result) in (0..).zip(&results) {
+        if is_bound(&number) {
+            assert_eq!(result["published"], true, "{number}: {result}");
+        } else {
+            expect_refused(result, "no queue got the message");
+        }
+    }
+    let stored = Vec::from_iter((0..COUNT).filter(is_bound));
+    assert_eq!(numbers(&rig.subscribe(&format!("queue={queue}")).events(stored.len())), stored);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn returns_are_matched_across_callers_whose_events_share_an_id() {
+    let rig = Rig::new();
+    let places = [(rig.queue("quorum"), 200), (unique("absent"), 502)];
+    std::thread::scope(|scope| {
+        for (queue, status) in places.iter().cycle().take(8) {
+            let request = rig.gateway.post(&format!("/events?queue={queue}")).header("ce-id", "twin").json(&json!({}));
+            scope.spawn(move || (0..50).for_each(|_| assert_eq!(request.send().status, *status)));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_full_queue_refuses_but_behind_an_exchange_another_may_have_the_event() {
+    let rig = Rig::new();
+    let (full, roomy) =
+        (rig.queue_with(&json!({"x-max-length": 1, "x-overflow": "reject-publish"})), rig.queue("classic"));
+    rig.publish(&format!("queue={full}"), 0..1);
+    expect_refused(&rig.attempt(&format!("queue={full}")).json(), "rejected");
+
+    let exchange = rig.exchange("fanout");
+    [&full, &roomy].iter().for_each(|queue| rig.bind(&exchange, queue, ""));
+    assert_eq!(rig.attempt(&format!("exchange={exchange}")).json()["maybe_published"], true);
+    expect_events(&mut rig.subscribe(&format!("queue={roomy}")), 0..1);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn events_are_sent_without_waiting_and_a_lost_confirm_is_unknown() {
+    let direct = Rig::new();
+    let queue = format!("queue={}", direct.queue("classic"));
+    let (relay, url) = Relay::for_url(&direct.rabbit.url);
+    let relayed = Rig { gateway: connected(&url, "heartbeat_s = 60"), rabbit: rabbit() };
+    relayed.publish(&queue, 0..1);
+    relay.stall_replies();
+    let events = Vec::from_iter((1..201).map(|number| json!({"n": number})));
+    let mut upload = relayed.gateway.post(&format!("/events?{queue}")).ndjson(&events).open();
+    let mut reader = direct.subscribe(&queue);
+    expect_events(&mut reader, 0..201);
+    relay.cut();
+    let results = upload.read_response().lines();
+    assert_eq!(results.len(), 200);
+    assert!(results.iter().all(|result| result["maybe_published"] == true), "{results:?}");
+
+    relay.heal();
+    eventually("the gateway is back", || relayed.attempt(&queue).status == 200);
+    // None was sent again.
+    expect_events(&mut reader, 0..1);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_server_short_of_disk_refuses_publishers_and_still_serves_consumers() {
+    let server = Server::start_with("rabbitmq", &[("TEST_RABBITMQ_DISK_FREE_LIMIT", "1000000GB")]);
+    let rig = Rig::on(Rabbit::new(&|name| server.env(name), "/"), "");
+    let queue = format!("queue={}", rig.queue("classic"));
+    // RabbitMQ tells a connection only once it has published, and those first events wait.
+    let request = rig.gateway.post(&format!("/events?{queue}")).json(&json!({}));
+    eventually("a publish is refused", || {
+        matches!(request.open().poll_head(std::time::Duration::from_millis(300)), testkit::Polled::Ready(_))
+    });
+    expect_refused(&request.send().json(), "short of memory or disk");
+    rig.subscribe(&format!("{queue}&duration=1")).rest();
+}
