@@ -1,7 +1,9 @@
 //! Stored, refused and unknown each mean what they say.
 
+use std::time::Duration;
+
 use serde_json::json;
-use testkit::{Relay, Server, eventually, unique};
+use testkit::{Polled, Relay, Server, eventually, unique};
 
 use crate::rabbit::Rabbit;
 use crate::{Rig, connected, expect_events, expect_refused, numbers, part, rabbit};
@@ -103,7 +105,7 @@ fn a_server_short_of_disk_refuses_publishers_and_still_serves_consumers() {
     // RabbitMQ tells a connection only once it has published, and those first events wait.
     let request = rig.gateway.post(&format!("/events?{queue}")).json(&json!({}));
     eventually("a publish is refused", || {
-        matches!(request.open().poll_head(std::time::Duration::from_millis(300)), testkit::Polled::Ready(_))
+        matches!(request.open().poll_head(Duration::from_millis(300)), Polled::Ready(_))
     });
     expect_refused(&request.send().json(), "short of memory or disk");
     rig.subscribe(&format!("{queue}&duration=1")).rest();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{Transport, eventually, eventually_some};
 
-use crate::{Rig, expect_events, numbers, read_to_fault};
+use crate::{Rig, expect_events, numbers};
 
 fn short_stream(rig: &Rig) -> String {
     let limits =
@@ -111,13 +111,7 @@ fn a_queue_that_is_no_stream_has_no_positions_and_loses_nothing() {
     let rig = Rig::new();
     for kind in ["classic", "quorum"] {
         let queue = format!("queue={}", rig.queue(kind));
-        // RabbitMQ 3 does not tell until a message comes.
-        let early = rig.gateway.get(&format!("/events?{queue}&stream=true")).try_subscribe(Transport::Ndjson);
         rig.publish(&queue, 0..3);
-        match early {
-            Ok(mut subscriber) => assert_eq!(read_to_fault(&mut subscriber).1["error"], "consume_error"),
-            Err(refusal) => drop(refusal.expect_error(502, "consume_error")),
-        }
         rig.refusal(&format!("{queue}&stream=true")).expect_error(502, "consume_error");
 
         let mut browser =

@@ -16,7 +16,7 @@ use crate::event::{Attribute, Message, Origin, attribute};
 
 const PREFIX: &str = "cloudEvents:";
 const PREFIXES: &[&str] = &[PREFIX, "cloudEvents_", "ce-"];
-const STREAM_OFFSET: &str = "x-stream-offset";
+pub const STREAM_OFFSET: &str = "x-stream-offset";
 /// RabbitMQ acts on these, and closes the channel or fails in the queue if they are text.
 const RESERVED_HEADERS: [&str; 3] = ["CC", "BCC", "x-death"];
 const PERSISTENT: u8 = 2;

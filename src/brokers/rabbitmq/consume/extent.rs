@@ -51,7 +51,7 @@ impl Extent {
             Err(_) => catch_up().await.map(|()| oldest.next_now())?,
         };
         let Some(first) = first.map(|delivery| offset(stream, &delivery)).transpose()? else {
-            channel.close().await?;
+            close(oldest, timed).await?;
             return Ok(Self::default());
         };
 
@@ -62,7 +62,7 @@ impl Extent {
         catch_up().await?;
         let end = offset(stream, &std::iter::from_fn(|| newest.next_now()).last().unwrap_or(last))? + 1;
         let at_time = timed.as_mut().and_then(Tap::next_now).map_or(Ok(end), |delivery| offset(stream, &delivery))?;
-        channel.close().await?;
+        close(newest, timed.into_iter().chain([oldest])).await?;
         Ok(Self { first, end, at_time })
     }
 }
@@ -70,4 +70,12 @@ impl Extent {
 pub fn offset(stream: &str, delivery: &Native) -> Result<u64, BrokerError> {
     let refusal = || BrokerError::Refused(format!("the queue `{stream}` is no stream: read it without `stream=true`"));
     binding::stream_offset(delivery).ok_or_else(refusal)
+}
+
+/// The taps share a channel.
+async fn close(last: Tap, others: impl IntoIterator<Item = Tap>) -> Result<(), BrokerError> {
+    for tap in others {
+        tap.cancel().await?;
+    }
+    last.close().await
 }

@@ -27,6 +27,7 @@ const LONGEST_HOLD: Duration = Duration::from_secs(5);
 const RETURN_DELAY: Duration = Duration::from_millis(50);
 /// A tag has the channel's delivery tag in these low bits, and the member's number above.
 const TAG_BITS: u32 = 40;
+const REQUEUE: BasicNackOptions = BasicNackOptions { multiple: false, requeue: true };
 
 /// Each queue has its own channel, since a refusal closes the channel and returns all that is open on it.
 pub struct QueueConsumer {
@@ -97,8 +98,6 @@ impl QueueConsumer {
         Some((member, tag.0 & ((1 << TAG_BITS) - 1)))
     }
 }
-
-const REQUEUE: BasicNackOptions = BasicNackOptions { multiple: false, requeue: true };
 
 #[async_trait(?Send)]
 impl Consumer for QueueConsumer {
@@ -172,8 +171,7 @@ impl Consumer for QueueConsumer {
 
     async fn close(self: Box<Self>) -> Result<(), BrokerError> {
         // Cancelled first, so that the last acknowledgements invite nothing.
-        let holding = self.members.iter().filter(|member| member.acks.borrow().is_holding());
-        let cancelled = join_all(holding.map(|member| member.tap.cancel())).await;
+        let cancelled = join_all(self.members.iter().map(|member| member.tap.cancel())).await;
         let members = self.members.iter().chain(&self.retired).inspect(|member| member.release_acks());
         let closed = join_all(members.map(|member| member.tap.channel.close())).await;
         cancelled.into_iter().chain(closed).collect()

@@ -96,13 +96,15 @@ impl Consumer for StreamConsumer {
 
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
         let starts = self.add(&selection, &Start::Latest).await?;
-        self.readers.retain(|reader| selection.topics.iter().any(|stream| **stream == *reader.tap.queue));
+        let is_selected = |reader: &Reader| selection.topics.iter().any(|stream| **stream == *reader.tap.queue);
+        let leaving;
+        (self.readers, leaving) = self.readers.drain(..).partition(is_selected);
+        close(leaving).await;
         Ok(starts)
     }
 
     async fn close(self: Box<Self>) -> Result<(), BrokerError> {
-        // Nothing is stored, so nothing is lost if a channel has gone already.
-        join_all(self.readers.iter().map(|reader| reader.tap.channel.close())).await;
+        close(self.readers).await;
         Ok(())
     }
 }
@@ -157,6 +159,11 @@ impl Reader {
     fn mark(&self) -> Mark {
         Mark { lane: lane(Arc::clone(&self.tap.queue)), cursor: Cursor([self.next_offset, 0, 0]) }
     }
+}
+
+/// Nothing is stored, so nothing is lost if a channel has gone already.
+async fn close(readers: VecDeque<Reader>) {
+    join_all(readers.iter().map(|reader| reader.tap.close())).await;
 }
 
 /// The offset to read first.

@@ -72,6 +72,12 @@ impl Tap {
         self.channel.basic_ack(tag, BasicAckOptions { multiple: and_earlier }).now_or_never();
     }
 
+    /// RabbitMQ 3.10 goes on listing a stream's consumer whose channel closed without a cancel.
+    pub async fn close(&self) -> Result<(), BrokerError> {
+        self.cancel().await?;
+        self.channel.close().await
+    }
+
     /// Stops the flow. The open deliveries stay open.
     pub async fn cancel(&self) -> Result<(), BrokerError> {
         ask(self.channel.basic_cancel(self.deliveries.tag().clone(), BasicCancelOptions::default())).await

@@ -5,11 +5,14 @@
 //! end every subscription, again and again. RabbitMQ also cuts its own error texts inside a character.
 
 use std::io;
+use std::ops::Range;
 
 use bytes::BytesMut;
 use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
 use lapin::types::MAX_FIELD_NESTING;
 use tokio_util::codec::Decoder;
+
+use super::super::binding::STREAM_OFFSET;
 
 /// Type, channel and size.
 const FRAME_HEAD: usize = 7;
@@ -43,12 +46,11 @@ impl Decoder for Repair {
             if kind == FRAME_METHOD {
                 self.method(payload);
             } else if kind == FRAME_HEADER
-                && let Some(headers) = payload.properties()
+                && let Some(largest) = payload.properties()
                 && self.frame_max.is_some_and(|frame_max| length > frame_max)
             {
-                let mut frames = buffer.split_to(done + length);
-                drop_headers(&mut frames, done, headers);
-                return Ok(Some(frames));
+                largest.remove(buffer, done + FRAME_HEAD);
+                continue;
             }
             done += length;
         }
@@ -80,51 +82,61 @@ impl Repair {
     }
 }
 
-/// Where the entries of the headers lie in a frame's payload.
-type Span = std::ops::Range<usize>;
+/// One of a message's headers.
+struct Header {
+    /// Where the table's entries begin in the frame's payload.
+    table: usize,
+    /// Within the entries.
+    span: Range<usize>,
+}
 
-/// Empties the headers of the last frame, which begins at `start`.
-fn drop_headers(frames: &mut BytesMut, start: usize, headers: Span) {
-    let payload = start + FRAME_HEAD;
-    let (from, to) = (payload + headers.start, payload + headers.end);
-    frames.copy_within(to.., from);
-    frames.truncate(frames.len() - headers.len());
-    frames[from - 4..from].fill(0);
-    let size = (frames.len() - payload - 1) as u32;
-    frames[payload - 4..payload].copy_from_slice(&size.to_be_bytes());
+impl Header {
+    fn remove(self, buffer: &mut BytesMut, payload: usize) {
+        let (table, size) = (payload + self.table, self.span.len());
+        buffer.copy_within(table + self.span.end.., table + self.span.start);
+        buffer.truncate(buffer.len() - size);
+        // The payload and the table each follow their length.
+        for start in [payload, table] {
+            if let Some(length) = buffer[..start].last_chunk_mut() {
+                *length = (u32::from_be_bytes(*length) - size as u32).to_be_bytes();
+            }
+        }
+    }
 }
 
 /// What is left of a payload, a table or an array.
 struct Fields<'a>(&'a mut [u8]);
 
 impl<'a> Fields<'a> {
-    fn properties(mut self) -> Option<Span> {
+    /// Gives the largest header that could be spared.
+    fn properties(mut self) -> Option<Header> {
         let whole = self.0.len();
         self.take(CONTENT_HEAD)?;
         let flags = u16::from_be_bytes(self.array()?);
-        let mut headers = None;
+        let mut largest = None;
         for bit in (2..16).rev().filter(|bit| flags & (1 << bit) != 0) {
             match bit {
                 13 => {
                     let length = self.length()?;
-                    let start = whole - self.0.len();
-                    headers = Some(start..start + length);
-                    Fields(self.take(length)?).entries(true, 1)?;
+                    let table = whole - self.0.len();
+                    let span = Fields(self.take(length)?).entries(true, 1)?;
+                    largest = (!span.is_empty()).then_some(Header { table, span });
                 }
                 // The delivery mode and the priority, then the timestamp.
                 12 | 11 => _ = self.take(1)?,
                 6 => _ = self.take(8)?,
-                _ => self.short_string()?,
+                _ => _ = self.short_string()?,
             }
         }
-        headers
+        largest
     }
 
-    fn entries(mut self, are_named: bool, depth: usize) -> Option<()> {
+    /// Gives where the largest lies.
+    fn entries(mut self, are_named: bool, depth: usize) -> Option<Range<usize>> {
+        let (whole, mut largest) = (self.0.len(), 0..0);
         while !self.0.is_empty() {
-            if are_named {
-                self.short_string()?;
-            }
+            let start = whole - self.0.len();
+            let is_needed = are_named && self.short_string()? == STREAM_OFFSET.as_bytes();
             let kind = self.take(1)?.first_mut()?;
             let length = match *kind {
                 b'V' => 0,
@@ -139,21 +151,25 @@ impl<'a> Fields<'a> {
             match *kind {
                 // Bytes have the same layout.
                 b'F' | b'A' if depth >= MAX_FIELD_NESTING / 2 => *kind = b'x',
-                b'F' | b'A' => value.entries(*kind == b'F', depth + 1)?,
+                b'F' | b'A' => _ = value.entries(*kind == b'F', depth + 1)?,
                 _ => {}
             }
+            let span = start..whole - self.0.len();
+            if span.len() > largest.len() && !is_needed {
+                largest = span;
+            }
         }
-        Some(())
+        Some(largest)
     }
 
     /// Puts `?` for each byte that is not part of a character.
-    fn short_string(&mut self) -> Option<()> {
+    fn short_string(&mut self) -> Option<&'a [u8]> {
         let [length] = self.array()?;
         let text = self.take(length.into())?;
         while let Err(error) = str::from_utf8(text) {
             text[error.valid_up_to()] = b'?';
         }
-        Some(())
+        Some(text)
     }
 
     fn length(&mut self) -> Option<usize> {
