@@ -1,1 +1,91 @@
-fn main() {}
+//! Measures Sluicegate beside native clients and other gateways. `docs/loadtest.md` is the manual.
+
+mod broker;
+mod campaign;
+mod check;
+mod events;
+mod http;
+mod native;
+mod pace;
+mod process;
+mod report;
+mod rounds;
+mod scenario;
+mod subject;
+mod tag;
+mod threads;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::scenario::{backlog, consume, fanout, idle, ingest, latency, upload};
+
+/// The gateway's allocator, so that the baselines have it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Measures Sluicegate beside native clients and other gateways, and checks every event.
+#[derive(Parser)]
+#[command(version, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Publish NDJSON, many events to a request
+    Ingest(ingest::Bulk),
+    /// Publish one event to a request
+    Single(ingest::Single),
+    /// Read a topic as one NDJSON stream
+    Consume(consume::Args),
+    /// Deliver each event to many server-sent event streams
+    Fanout(fanout::Args),
+    /// Hold many streams open on a silent topic
+    Idle(idle::Args),
+    /// Time events from publish to delivery, at a steady rate
+    Latency(latency::Args),
+    /// Publish one huge request, and watch the gateway's memory
+    Upload(upload::Args),
+    /// Fill a queue of the embedded broker on disk and drain it, and watch the gateway's memory
+    Backlog(backlog::Args),
+    /// Break gateways and brokers under load, and check what comes through
+    Campaign(campaign::Args),
+    /// Run the baseline that standard input describes
+    #[command(hide = true)]
+    Worker,
+}
+
+fn main() -> Result<()> {
+    let command = Cli::parse().command;
+    // Every stream is a socket, here and in the servers, which inherit the limit.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    threads::block_on(async {
+        let mut terminated = signal(SignalKind::terminate())?;
+        // Dropping the command stops the processes that it started.
+        tokio::select! {
+            outcome = Box::pin(run(command)) => outcome,
+            _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+            _ = terminated.recv() => bail!("terminated"),
+        }
+    })
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Ingest(args) => ingest::bulk(args).await,
+        Command::Single(args) => ingest::single(args).await,
+        Command::Consume(args) => consume::run(args).await,
+        Command::Fanout(args) => fanout::run(args).await,
+        Command::Idle(args) => idle::run(args).await,
+        Command::Latency(args) => latency::run(args).await,
+        Command::Upload(args) => upload::run(args).await,
+        Command::Backlog(args) => backlog::run(args).await,
+        Command::Campaign(args) => campaign::run(args).await,
+        Command::Worker => subject::worker::serve().await,
+    }
+}

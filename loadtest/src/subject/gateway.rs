@@ -1,0 +1,86 @@
+//! Sluicegate as a child process.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::ChildStdout;
+
+use crate::broker::Broker;
+use crate::check::PATIENCE;
+use crate::http;
+use crate::process::Child;
+
+#[derive(Clone)]
+pub struct Launch {
+    pub binary: PathBuf,
+    /// It listens on a free port of loopback unless these have `--listen`.
+    pub flags: Vec<String>,
+    /// Where to make a data directory that lasts as long as the gateway.
+    pub data_parent: Option<PathBuf>,
+}
+
+/// Is killed when dropped.
+pub struct Gateway {
+    pub address: SocketAddr,
+    pub child: Child,
+    pub data_dir: Option<TempDir>,
+}
+
+impl Gateway {
+    /// Returns once it listens, whether or not its broker is up.
+    pub async fn start(launch: &Launch, broker: &Broker) -> Result<Self> {
+        let data_dir = launch.data_parent.as_ref().map(TempDir::new_in).transpose()?;
+        let mut command = Command::new(&launch.binary);
+        // In the environment, a password in the URL is hidden from other users.
+        command.env("SLUICEGATE_BROKER", &broker.url).env("SLUICEGATE_LISTEN", "127.0.0.1:0");
+        command
+            .env("SLUICEGATE_LOG_LEVEL", "warn")
+            .envs(data_dir.iter().map(|dir| ("SLUICEGATE_DATA_DIR", dir.path())));
+        let mut child = Child::spawn(command.args(&launch.flags).stdout(Stdio::piped()), Signal::KILL)?;
+        let stdout = ChildStdout::from_std(child.inner.stdout.take().context("the gateway has no output")?)?;
+        let line = BufReader::new(stdout).lines().next_line().await?.context("the gateway ended as it started")?;
+        let address = line.strip_prefix("listening on http://").with_context(|| format!("the gateway said {line}"))?;
+        Ok(Self { address: address.parse()?, child, data_dir })
+    }
+
+    /// Waits until it has reached its broker.
+    pub async fn ready(&self) -> Result<()> {
+        let start = Instant::now();
+        while http::get(self.address, "/readyz").await.is_err() {
+            if start.elapsed() > PATIENCE {
+                let cause = &self.status().await?["connections"][0]["last_error"];
+                anyhow::bail!("the gateway cannot reach its broker: {cause}");
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+
+    pub async fn status(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(&http::get(self.address, "/admin/status").await?)?)
+    }
+
+    /// The seconds that batches have waited for the broker's answer, and the number of batches.
+    pub async fn publish_waits(&self) -> Result<(f64, f64)> {
+        let metrics = http::get(self.address, "/metrics").await?;
+        let figure = |part: &str| {
+            let name = format!("sluicegate_publish_duration_seconds_{part}");
+            let line = metrics.lines().find(|line| line.starts_with(&name));
+            line.and_then(|line| line.rsplit(' ').next()?.parse().ok())
+                .with_context(|| format!("/metrics has no {name}"))
+        };
+        Ok((figure("sum")?, figure("count")?))
+    }
+}
+
+pub fn beside_this_program() -> Result<PathBuf> {
+    let binary = std::env::current_exe()?.with_file_name("sluicegate");
+    ensure!(binary.exists(), "there is no {}; build it, or name one with --binary", binary.display());
+    Ok(binary)
+}
