@@ -30,14 +30,21 @@ impl Responses {
 
     /// Reads the next response's head, and gives its status.
     pub async fn head(&mut self) -> Result<u16> {
+        Ok(self.head_with("").await?.0)
+    }
+
+    /// Gives the header `name` too.
+    pub async fn head_with(&mut self, name: &str) -> Result<(u16, Option<String>)> {
         loop {
             let mut headers = [httparse::EMPTY_HEADER; 32];
             let mut head = httparse::Response::new(&mut headers);
             if let httparse::Status::Complete(length) = head.parse(&self.unread)? {
                 let status = head.code.context("a response has no status")?;
                 self.framing = Framing::of(status, head.headers)?;
+                let header = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+                let value = header.map(|header| String::from_utf8_lossy(header.value).into_owned());
                 self.unread.drain(..length);
-                return Ok(status);
+                return Ok((status, value));
             }
             read(&mut self.socket, |bytes| {
                 ensure!(!bytes.is_empty(), "the server closed the connection without an answer");
