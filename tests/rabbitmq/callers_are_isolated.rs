@@ -11,6 +11,8 @@ use crate::{Rig, connected, expect_events, expect_refused, part};
 /// Runs `mistakes` while another caller publishes and reads, and checks that it gets every event through.
 fn beside_steady_traffic(rig: &Rig, publish: &str, queue: &str, mistakes: impl FnOnce()) {
     let mut reader = rig.subscribe(&format!("queue={queue}"));
+    rig.publish(publish, 0..1);
+    expect_events(&mut reader, 0..1);
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let steady = scope.spawn(|| {

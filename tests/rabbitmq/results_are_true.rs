@@ -48,11 +48,15 @@ fn returns_are_matched_to_their_messages_among_many_in_flight() {
 #[ignore = "needs RabbitMQ"]
 fn returns_are_matched_across_callers_whose_events_share_an_id() {
     let rig = Rig::new();
-    let places = [(rig.queue("quorum"), 200), (unique("absent"), 502)];
+    let places = [(rig.queue("quorum"), true), (unique("absent"), false)];
+    let twins = vec![json!({"specversion": "1.0", "id": "twin", "source": "/s", "type": "t"}); 30];
     std::thread::scope(|scope| {
-        for (queue, status) in places.iter().cycle().take(8) {
-            let request = rig.gateway.post(&format!("/events?queue={queue}")).header("ce-id", "twin").json(&json!({}));
-            scope.spawn(move || (0..50).for_each(|_| assert_eq!(request.send().status, *status)));
+        for (queue, is_stored) in places.iter().cycle().take(6) {
+            let request = rig.gateway.post(&format!("/events?queue={queue}")).ndjson(&twins);
+            scope.spawn(move || {
+                let results = Vec::from_iter((0..20).flat_map(|_| request.send().lines()));
+                assert_eq!(results.iter().filter(|result| result["published"] == *is_stored).count(), 600);
+            });
         }
     });
 }
