@@ -12,7 +12,7 @@ import json
 import sys
 from typing import Any
 
-import pika  # type: ignore[import-untyped,import-not-found,unused-ignore]
+import pika
 
 
 def write(channel: Any, exchange: str) -> None:
@@ -20,20 +20,40 @@ def write(channel: Any, exchange: str) -> None:
     for line in sys.stdin:
         message = json.loads(line)
         encoding = "latin-1" if message.get("latin1") else "utf-8"
-        headers = {name.encode(encoding): value for name, value in message.get("headers", {}).items()}
-        properties = pika.BasicProperties(headers=headers or None, **message.get("properties", {}))
+        headers = {
+            name.encode(encoding): value
+            for name, value in message.get("headers", {}).items()
+        }
+        properties = pika.BasicProperties(
+            headers=headers or None, **message.get("properties", {})
+        )
         routing_key = message.get("routing_key", "").encode(encoding)
-        channel.basic_publish(exchange, routing_key, base64.b64decode(message["body"]), properties, mandatory=True)
+        channel.basic_publish(
+            exchange,
+            routing_key,
+            base64.b64decode(message["body"]),
+            properties,
+            mandatory=True,
+        )
 
 
 def read(channel: Any, exchange: str, count: int) -> None:
     queue = channel.queue_declare("", exclusive=True).method.queue
     channel.queue_bind(queue, exchange, "#")
     print("ready", flush=True)
-    for _, (method, properties, body) in zip(range(count), channel.consume(queue, True, inactivity_timeout=60)):
+    for _, (method, properties, body) in zip(
+        range(count), channel.consume(queue, True, inactivity_timeout=60)
+    ):
         if method is None:
             sys.exit("no message came")
-        print(json.dumps({"body": base64.b64encode(body).decode(), "properties": vars(properties)}))
+        print(
+            json.dumps(
+                {
+                    "body": base64.b64encode(body).decode(),
+                    "properties": vars(properties),
+                }
+            )
+        )
 
 
 def main() -> None:
