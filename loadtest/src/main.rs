@@ -15,6 +15,8 @@ mod subject;
 mod tag;
 mod threads;
 
+use std::process::ExitCode;
+
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -59,8 +61,12 @@ enum Command {
     Worker,
 }
 
-fn main() -> Result<()> {
-    let command = Cli::parse().command;
+fn main() -> ExitCode {
+    let outcome = run_until_signal(Cli::parse().command);
+    outcome.inspect_err(|error| eprintln!("loadtest: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run_until_signal(command: Command) -> Result<()> {
     // Every stream is a socket, here and in the servers, which inherit the limit.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;

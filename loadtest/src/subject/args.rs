@@ -80,7 +80,7 @@ impl Subjects {
                     };
                     ensure!(self.broker.iter().any(|broker| speaks(&broker)), "{name} speaks to none of the brokers");
                     for broker in self.broker.iter().filter(speaks) {
-                        add(&format!("{name} {}", broker.scheme()), broker, role.clone());
+                        add(&format!("{name} {}", self.label(broker)), broker, role.clone());
                     }
                 }
             }
@@ -99,7 +99,7 @@ impl Subjects {
                 for shards in &self.shards {
                     for driver in &self.driver {
                         let program = if binaries.len() > 1 { binary.to_string_lossy() } else { "sluicegate".into() };
-                        let mut name = format!("{program} {}", broker.scheme());
+                        let mut name = format!("{program} {}", self.label(broker));
                         name.extend((self.shards.len() > 1).then(|| format!(", shards {shards}")));
                         name.extend((self.driver.len() > 1).then(|| format!(", {driver}")));
                         let launch = Launch {
@@ -113,5 +113,14 @@ impl Subjects {
             }
         }
         Ok(gateways)
+    }
+
+    /// Never the URL, which may hold a password. Brokers of one kind are numbered as they were given.
+    fn label(&self, broker: &Broker) -> String {
+        let alike: Vec<_> = self.broker.iter().filter(|other| other.kind == broker.kind).collect();
+        match alike.iter().position(|other| other.url == broker.url).filter(|_| alike.len() > 1) {
+            Some(index) => format!("{} {}", broker.scheme(), index + 1),
+            None => broker.scheme().to_owned(),
+        }
     }
 }

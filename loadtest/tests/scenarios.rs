@@ -1,0 +1,128 @@
+//! The real program, tiny, on the embedded broker. `cargo test` builds the gateway that it looks for beside itself.
+
+#![cfg(test)]
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+fn run(folder: &TempDir, arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loadtest"));
+    let (scenario, flags) = arguments.split_once(' ').unwrap();
+    command.args([scenario, "--rounds=1", "--warm-up=0", "--json=out.json", "--svg=out.svg"]).args(flags.split(' '));
+    command.current_dir(folder).env_remove("LOADTEST_BROKER").output().unwrap()
+}
+
+/// The contenders of a run that must pass.
+fn passes(folder: &TempDir, arguments: &str) -> Value {
+    let output = run(folder, arguments);
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    let report: Value = serde_json::from_slice(&std::fs::read(folder.path().join("out.json")).unwrap()).unwrap();
+    report["contenders"].clone()
+}
+
+fn fails(folder: &TempDir, arguments: &str, cause: &str) {
+    let output = run(folder, arguments);
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && error.contains(cause), "{arguments}: {error}");
+    assert!(!folder.path().join("out.json").exists(), "a failed run has no figures");
+}
+
+macro_rules! checks_every_event {
+    ($($name:ident: $arguments:literal => $checked:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            let contenders = passes(&TempDir::new().unwrap(), $arguments);
+            assert_eq!(contenders[0]["figures"]["checked"]["median"], f64::from($checked));
+        }
+    )*};
+}
+
+checks_every_event! {
+    ingest: "ingest --events 1000 --batch 30 --connections 4 --topics 3 --size 700" => 1000,
+    ingest_in_structured_mode: "ingest --events 400 --content-mode structured" => 400,
+    ingest_to_disk: "ingest --events 400 --data-dir ." => 400,
+    single: "single --events 128" => 128,
+    consume: "consume --events 500" => 500,
+    fanout: "fanout --streams 20 --rate 100 --burst 5 --seconds 0.2" => 400,
+    idle: "idle --streams 20 --seconds 0.1" => 20,
+    latency: "latency --rate 500 --seconds 0.2" => 100,
+    upload: "upload --gigabytes 0.001 --size 999" => 1000,
+    backlog: "backlog --events 1000 --data-dir ." => 1000,
+}
+
+#[test]
+fn a_comparison_has_medians_ratios_and_a_chart() {
+    let folder = TempDir::new().unwrap();
+    let contenders = passes(&folder, "ingest --events 80 --data-dir . --beside simd-json --rounds 3 --warm-up 1");
+    let [gateway, parser] = [0, 1].map(|index| &contenders[index]["figures"]["cpu_us_per_event"]);
+    let number = |value: &Value| value.as_f64().unwrap();
+    let mut rounds: Vec<_> = gateway["rounds"].as_array().unwrap().iter().map(number).collect();
+    rounds.sort_by(f64::total_cmp);
+    assert_eq!((rounds.len(), rounds[1]), (3, number(&gateway["median"])));
+    assert!((number(&parser["ratio"]) * number(&parser["median"]) / rounds[1] - 1.0).abs() < 1e-9);
+    assert!(std::fs::read_to_string(folder.path().join("out.svg")).unwrap().contains(">simd-json</text>"));
+}
+
+#[test]
+fn a_files_lines_may_be_data_or_events() {
+    let folder = TempDir::new().unwrap();
+    let event = r#"{"specversion":"1.0","id":"a","source":"/s","type":"t","data": { }}"#;
+    std::fs::write(folder.path().join("lines"), format!("\u{feff}{{\"a\":1}}\r\n\r\n{{}}\n{event}")).unwrap();
+    assert_eq!(passes(&folder, "ingest --events 80 --file lines")[0]["figures"]["checked"]["median"], 80.0);
+}
+
+#[test]
+fn a_line_with_no_place_for_a_tag_is_named() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("lines"), "{}\n[1]\n").unwrap();
+    fails(&folder, "ingest --file lines", "line 2");
+}
+
+#[test]
+fn a_refused_event_fails_the_run() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("lines"), r#"{"specversion":"1.0","id":"a","type":"t","data":{}}"#).unwrap();
+    fails(&folder, "ingest --events 8 --file lines", "source is required");
+}
+
+#[test]
+fn a_peer_that_repeats_events_fails_the_run() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    // A peer is measured with its children, and this process has those of other tests, which come and go.
+    let mut stand_in = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let peer = format!("url=http://{}/,pid={}", listener.local_addr().unwrap(), stand_in.id());
+    std::thread::spawn(move || {
+        let streams = Arc::new(Mutex::new(Vec::new()));
+        for socket in listener.incoming() {
+            let streams = Arc::clone(&streams);
+            std::thread::spawn(move || deliver_twice(socket?, &streams));
+        }
+    });
+    let arguments = format!("fanout --streams 2 --rate 50 --seconds 0.1 --peer {peer}");
+    fails(&TempDir::new().unwrap(), &arguments, "0 lost, 5 repeated");
+    stand_in.wait().unwrap();
+}
+
+fn deliver_twice(mut socket: TcpStream, streams: &Mutex<Vec<TcpStream>>) -> std::io::Result<()> {
+    let mut requests = BufReader::new(socket.try_clone()?);
+    loop {
+        let head: Vec<_> = (&mut requests).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let Some(length) = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")) else { return Ok(()) };
+        let mut body = vec![0; length.parse().unwrap()];
+        requests.read_exact(&mut body)?;
+        let mut streams = streams.lock().unwrap();
+        if head[0].starts_with("GET") {
+            streams.push(socket.try_clone()?);
+            return socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+        }
+        for stream in streams.iter_mut() {
+            stream.write_all(&[b"data: ", &body[..], b"\n\n"].concat().repeat(2))?;
+        }
+        socket.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")?;
+    }
+}
