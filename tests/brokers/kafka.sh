@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Apache Kafka: one node that is both broker and controller.
+# With TEST_KAFKA_NODE=1, 2 or 3 it is that node of a cluster, whose only controller is node 1 at TEST_KAFKA_FIRST_PORT.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=tests/brokers/lib.sh
@@ -8,6 +9,7 @@ source "$here/lib.sh"
 verb=${1:?usage: kafka.sh install | run DIR PORT | ready DIR PORT | env DIR PORT}
 dir=${2:-}
 port=${3:-0}
+node=${TEST_KAFKA_NODE:-1}
 user=gateway
 password=kafka-test-secret
 java=(java -cp "$CACHE/kafka/lib/*" -XX:+UseSerialGC -Djava.net.preferIPv4Stack=true
@@ -15,15 +17,16 @@ java=(java -cp "$CACHE/kafka/lib/*" -XX:+UseSerialGC -Djava.net.preferIPv4Stack=
 
 # Clients go where a listener's advertised address says, so RELAYED names the port of a test's relay.
 write_config() {
-  local login=org.apache.kafka.common.security
+  local login=org.apache.kafka.common.security roles=broker controller=
+  ((node > 1)) || roles+=,controller controller=CONTROLLER://127.0.0.1:$((port + 1)),
   cat "$dir/tls/server.key" "$dir/tls/server.pem" >"$dir/tls/keystore.pem"
   cat <<EOF
-process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:$((port + 1))
+process.roles=$roles
+node.id=$node
+controller.quorum.voters=1@127.0.0.1:$((${TEST_KAFKA_FIRST_PORT:-$port} + 1))
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 1)),SSL://127.0.0.1:$((port + 2)),\
+listeners=PLAINTEXT://127.0.0.1:$port,${controller}SSL://127.0.0.1:$((port + 2)),\
 SASL_SSL://127.0.0.1:$((port + 3)),RELAYED://127.0.0.1:$((port + 4))
 advertised.listeners=PLAINTEXT://127.0.0.1:$port,SSL://127.0.0.1:$((port + 2)),\
 SASL_SSL://127.0.0.1:$((port + 3)),RELAYED://127.0.0.1:$((port + 5))
@@ -57,6 +60,8 @@ listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$login.scram.ScramLoginMod
 listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=$login.oauthbearer.OAuthBearerLoginModule required \
 unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="events";
 EOF
+  # Of two values for a key, the later holds.
+  [[ -z ${TEST_KAFKA_NODE-} ]] || cat "$here/kafka/cluster.properties"
 }
 
 case $verb in
@@ -78,7 +83,7 @@ run)
   exec "${java[@]}" -Xmx1g kafka.Kafka "$dir/server.properties"
   ;;
 ready)
-  kcat -b "127.0.0.1:$port" -L -m 2 2>/dev/null | grep "broker 1 at" >/dev/null
+  kcat -b "127.0.0.1:$port" -L -m 2 2>/dev/null | grep "broker $node at" >/dev/null
   ;;
 env)
   cat <<EOF

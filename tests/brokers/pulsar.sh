@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A standalone Pulsar. PORT is its plain listener, PORT+1 its admin API, PORT+2 a TLS listener that
-# demands a client certificate, and PORT+3 its bookie.
+# demands a client certificate, and PORT+3 its bookie. With TEST_SYNC_WRITES=true, a write is synced before its answer.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=tests/brokers/lib.sh
@@ -13,6 +13,7 @@ secret=a-key-that-signs-tokens-for-tests-only
 write_config() {
   cat "$here/pulsar/standalone.conf" - >"$dir/standalone.conf" <<END
 brokerServicePort=$port
+journalSyncData=${TEST_SYNC_WRITES:-false}
 webServicePort=$((port + 1))
 brokerServicePortTls=$((port + 2))
 tlsCertificateFilePath=$dir/tls/server.pem

@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
 # Redis, for pub/sub and streams. PORT is plain; PORT+1 is TLS and wants a client certificate.
 # Anyone may do anything, but for the user `limited`, who has only the names that start with `open-`.
+# With TEST_SYNC_WRITES=true, a write is synced before its answer.
 set -euo pipefail
 # shellcheck source=tests/brokers/lib.sh
 source "$(dirname "$0")/lib.sh"
 
 verb=$1 dir=${2-} port=${3-}
 password=s3cret:p@ss
+fsync=everysec
+[[ ${TEST_SYNC_WRITES-} != true ]] || fsync=always
 
 case $verb in
   install)
@@ -20,6 +23,7 @@ port $port
 dir "$dir"
 save ""
 appendonly yes
+appendfsync $fsync
 tls-port $((port + 1))
 tls-ca-cert-file "$dir/tls/ca.pem"
 tls-cert-file "$dir/tls/server.pem"

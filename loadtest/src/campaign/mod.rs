@@ -1,10 +1,68 @@
-//! The fault campaign.
+//! The fault campaign: clients record a history while things break, and a checker judges it. See `docs/reliability.md`.
 
-use anyhow::{Result, bail};
+mod brokers;
+mod check;
+mod consumer;
+mod event;
+mod gateways;
+mod history;
+mod nemesis;
+mod publisher;
+mod run;
+mod stage;
+mod summary;
+mod target;
+mod witness;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::value_parser;
+
+use self::history::FaultKind;
+use self::target::Target;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The broker, which the campaign starts for itself through its script in tests/brokers
+    #[arg(value_name = "BROKER")]
+    target: Target,
 
-pub async fn run(_: Args) -> Result<()> {
-    bail!("this build has no fault campaign")
+    /// Decides the faults and the clients' choices, but not their timing [default: at random]
+    #[arg(long)]
+    seed: Option<u64>,
+
+    /// For how long things break
+    #[arg(long, default_value_t = 60, value_parser = value_parser!(u32).range(1..=86_400))]
+    seconds: u32,
+
+    /// Events offered each second
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    rate: u32,
+
+    /// The mean pause between two faults of the brokers, of the gateways, and of the clients
+    #[arg(long, value_name = "MS", default_value_t = 5000)]
+    calm: u32,
+
+    /// Only these faults [default: all that the broker can suffer]
+    #[arg(long, value_delimiter = ',')]
+    faults: Vec<FaultKind>,
+
+    /// The gateway [default: the sluicegate beside this program]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    for &fault in &args.faults {
+        ensure!(args.target.suffers(fault), "--faults: this broker cannot suffer {fault:?}");
+    }
+    let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
+    println!("seed {seed}");
+    let history = run::record(&args, seed).await?;
+    summary::print(&history);
+    let findings = check::check(&history, &args.target.guarantees());
+    ensure!(findings.kinds().next().is_none(), "the campaign with seed {seed} found:\n{findings}");
+    println!("no violation");
+    Ok(())
 }

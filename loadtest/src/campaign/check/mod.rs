@@ -1,0 +1,121 @@
+//! The judge: a pure function of a history and the broker's guarantees.
+
+mod consuming;
+mod leaks;
+mod publishing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use self::consuming::has_progressed;
+pub use self::leaks::{has_leaked, memory_trend};
+use super::history::{Fate, Guarantees, History};
+
+const EXAMPLES: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Violation {
+    Missing,
+    RefusedButPresent,
+    StoredTwice,
+    Damaged,
+    Misrouted,
+    FromNowhere,
+    WrongPosition,
+    WrongLine,
+    Reordered,
+    Skipped,
+    Repeated,
+    PassedOpenEvent,
+    NoProgress,
+    LeakedMemory,
+    LeakedThreads,
+    LeakedSockets,
+    LeakedResource,
+    NoFault,
+    TooLittleStored,
+}
+
+/// How often each violation was found, with the first few cases.
+#[derive(Default)]
+pub struct Findings(BTreeMap<Violation, (usize, Vec<String>)>);
+
+pub fn check(history: &History, guarantees: &Guarantees) -> Findings {
+    let mut findings = Findings::default();
+    publishing::check(history, guarantees, &mut findings);
+    consuming::check(history, guarantees, &mut findings);
+    leaks::check(history, guarantees, &mut findings);
+    if history.faults.is_empty() {
+        findings.add(Violation::NoFault, format_args!("the run was too short for any"));
+    }
+    let (stored, least) = (history.count(Fate::Stored), history.least_stored);
+    if stored < least {
+        findings.add(Violation::TooLittleStored, format_args!("{stored} events, of at least {least}"));
+    }
+    findings
+}
+
+/// Whether a consumer still lacks an event that is due to it.
+pub fn awaits_deliveries(history: &History, guarantees: &Guarantees) -> bool {
+    let mut findings = Findings::default();
+    consuming::check(history, guarantees, &mut findings);
+    findings.kinds().any(|kind| matches!(kind, Violation::Skipped | Violation::PassedOpenEvent))
+}
+
+impl Findings {
+    pub fn kinds(&self) -> impl Iterator<Item = Violation> {
+        self.0.keys().copied()
+    }
+
+    fn add(&mut self, violation: Violation, case: fmt::Arguments<'_>) {
+        let (count, examples) = self.0.entry(violation).or_default();
+        *count += 1;
+        if examples.len() < EXAMPLES {
+            examples.push(case.to_string());
+        }
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (violation, (count, examples)) in &self.0 {
+            writeln!(out, "{}: {count}", violation.meaning())?;
+            examples.iter().try_for_each(|example| writeln!(out, "  {example}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Violation {
+    fn meaning(self) -> &'static str {
+        match self {
+            Self::Missing => "stored by its result, but not on the broker",
+            Self::RefusedButPresent => "refused, invalid or cut short, but present",
+            Self::StoredTwice => "stored twice",
+            Self::Damaged => "damaged",
+            Self::Misrouted => "on the wrong topic",
+            Self::FromNowhere => "never sent",
+            Self::WrongPosition => "given the wrong position",
+            Self::WrongLine => "a result on the wrong line",
+            Self::Reordered => "out of order within its key",
+            Self::Skipped => "skipped",
+            Self::Repeated => "repeated, with no fault to explain it",
+            Self::PassedOpenEvent => "left open, and never delivered again",
+            Self::NoProgress => "no progress after healing",
+            Self::LeakedMemory => "leaked memory",
+            Self::LeakedThreads => "leaked threads",
+            Self::LeakedSockets => "leaked sockets",
+            Self::LeakedResource => "still held after every client left",
+            Self::NoFault => "no fault fired",
+            Self::TooLittleStored => "too little was stored",
+        }
+    }
+}
+
+/// An event as a finding names it.
+fn describe(history: &History, number: usize) -> impl fmt::Display {
+    let sent = history.sent[number];
+    fmt::from_fn(move |out| write!(out, "e{number} (key {}, sent at {} ms, {:?})", sent.key, sent.at, sent.answer.fate))
+}

@@ -1,0 +1,87 @@
+//! Whether results told the truth, and events arrived as they were sent.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Findings, Violation, describe};
+use crate::campaign::history::{Fate, Form, Guarantees, History, Keeping, Position, Sighting};
+
+pub fn check(history: &History, guarantees: &Guarantees, findings: &mut Findings) {
+    check_lines(history, findings);
+    let mut positions: Vec<Option<Position>> = history.sent.iter().map(|sent| sent.answer.position).collect();
+    for seen in history.log.iter().chain(history.deliveries()) {
+        check_sighting(history, seen, &mut positions, findings);
+    }
+    if guarantees.keeping != Keeping::Nothing {
+        check_log(history, findings);
+    }
+    check_order(history, &history.log, "on the broker", findings);
+    for span in &history.spans {
+        check_order(history, span, "without a group", findings);
+    }
+}
+
+fn check_lines(history: &History, findings: &mut Findings) {
+    for (number, sent) in history.sent.iter().enumerate() {
+        let answer = sent.answer;
+        let names_another = answer.number.is_some_and(|named| named != number)
+            || answer.line.is_some_and(|line| line != sent.line)
+            || (answer.fate == Fate::Stored && (answer.number.is_none() || sent.form != Form::Valid));
+        if names_another || answer.fate == Fate::Omitted {
+            let event = describe(history, number);
+            let case = format_args!("{event} on line {} got {:?}, line {:?}", sent.line, answer.number, answer.line);
+            findings.add(Violation::WrongLine, case);
+        }
+    }
+    if history.surplus_results > 0 {
+        findings.add(Violation::WrongLine, format_args!("{} results had no event", history.surplus_results));
+    }
+}
+
+/// `positions` has the first that anyone gave for each event.
+fn check_sighting(history: &History, seen: &Sighting, positions: &mut [Option<Position>], findings: &mut Findings) {
+    let Some((number, _)) = history.known([seen]).next() else {
+        return findings.add(Violation::FromNowhere, format_args!("{seen:?}"));
+    };
+    let (sent, event) = (history.sent[number], describe(history, number));
+    let expected = seen.position.map(|position| *positions[number].get_or_insert(position));
+    for (is_wrong, violation) in [
+        (sent.answer.fate == Fate::Refused || sent.form != Form::Valid, Violation::RefusedButPresent),
+        (!seen.is_intact, Violation::Damaged),
+        (seen.topic != Some(sent.topic), Violation::Misrouted),
+    ] {
+        if is_wrong {
+            findings.add(violation, format_args!("{event}: {seen:?}"));
+        }
+    }
+    if seen.position != expected {
+        findings.add(Violation::WrongPosition, format_args!("{event} is at {:?}, not {expected:?}", seen.position));
+    }
+}
+
+fn check_log(history: &History, findings: &mut Findings) {
+    let mut is_present = vec![false; history.sent.len()];
+    for (number, _) in history.known(&history.log) {
+        if std::mem::replace(&mut is_present[number], true) {
+            findings.add(Violation::StoredTwice, format_args!("{}", describe(history, number)));
+        }
+    }
+    for (number, sent) in history.sent.iter().enumerate() {
+        if sent.answer.fate == Fate::Stored && !is_present[number] {
+            findings.add(Violation::Missing, format_args!("{}", describe(history, number)));
+        }
+    }
+}
+
+/// An event of unknown fate may land late, and a repeat is judged elsewhere.
+fn check_order(history: &History, sightings: &[Sighting], place: &str, findings: &mut Findings) {
+    let (mut last_of_key, mut is_seen) = (HashMap::new(), HashSet::new());
+    for (number, _) in history.known(sightings) {
+        let sent = history.sent[number];
+        if sent.answer.fate == Fate::Stored
+            && is_seen.insert(number)
+            && let Some(last) = last_of_key.insert(sent.key, number).filter(|&last| last > number)
+        {
+            findings.add(Violation::Reordered, format_args!("{} follows e{last} {place}", describe(history, number)));
+        }
+    }
+}

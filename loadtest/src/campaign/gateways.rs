@@ -1,0 +1,140 @@
+//! The campaign's gateway processes.
+
+use std::cell::{Cell, RefCell};
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use rustix::process::Signal;
+use tempfile::TempDir;
+use tokio::time::sleep;
+
+use super::history::Handles;
+use super::target::Target;
+use crate::broker::Broker;
+use crate::http;
+use crate::process::Process;
+use crate::subject::gateway::{Gateway, Launch};
+
+/// Beyond the gateway's own limits for a drain and for its back-off.
+const PATIENCE: Duration = Duration::from_secs(90);
+const GLANCE: Duration = Duration::from_millis(100);
+
+/// One gateway, through its restarts.
+pub struct Instance {
+    running: RefCell<Gateway>,
+    /// While it is down on purpose.
+    is_stopping: Cell<bool>,
+    launch: Launch,
+    broker: Broker,
+    target: Target,
+    reloads: Cell<usize>,
+    dir: TempDir,
+}
+
+impl Instance {
+    pub async fn start(binary: PathBuf, target: Target, url: &str) -> Result<Self> {
+        let dir = TempDir::with_prefix("sluicegate-campaign-")?;
+        fs::write(dir.path().join("config.toml"), config(target, url, 0))?;
+        let mut flags = vec!["--shards=2".to_owned(), format!("--config={}/config.toml", dir.path().display())];
+        flags.extend((target == Target::Embedded).then(|| format!("--data-dir={}/data", dir.path().display())));
+        let (launch, broker) = (Launch { binary, flags, data_parent: None }, url.parse()?);
+        let running = RefCell::new(Gateway::start(&launch, &broker).await?);
+        let instance = Self { running, is_stopping: false.into(), launch, broker, target, reloads: 0.into(), dir };
+        ensure!(instance.awaits_broker().await, "the gateway cannot reach its broker");
+        Ok(instance)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.running.borrow().address
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.running.borrow().child.inner.id()
+    }
+
+    /// Says whether it became ready.
+    pub async fn awaits_broker(&self) -> bool {
+        let start = Instant::now();
+        while http::get(self.address(), "/readyz").await.is_err() {
+            if start.elapsed() > PATIENCE {
+                return false;
+            }
+            sleep(GLANCE).await;
+        }
+        true
+    }
+
+    /// Ends it with KILL or TERM, and starts another after `pause`.
+    pub async fn replace(&self, signal: Signal, pause: Duration) -> Result<()> {
+        self.is_stopping.set(true);
+        self.running.borrow().child.signal(signal)?;
+        let start = Instant::now();
+        let status = loop {
+            if let Some(status) = self.running.borrow_mut().child.ended()? {
+                break status;
+            }
+            ensure!(start.elapsed() < PATIENCE, "the gateway does not end");
+            sleep(GLANCE).await;
+        };
+        ensure!(signal == Signal::KILL || status.success(), "the gateway's drain ended with {status}");
+        sleep(pause).await;
+        let next = Gateway::start(&self.launch, &self.broker).await?;
+        self.running.replace(next);
+        self.is_stopping.set(false);
+        Ok(())
+    }
+
+    pub fn reload(&self) -> Result<()> {
+        self.reloads.update(|count| count + 1);
+        fs::write(self.dir.path().join("config.toml"), config(self.target, &self.broker.url, self.reloads.get()))?;
+        self.running.borrow().child.signal(Signal::HUP)
+    }
+
+    /// None while it is being replaced, and an error if it has ended by itself.
+    pub fn resident(&self) -> Result<Option<u64>> {
+        if self.is_stopping.get() {
+            return Ok(None);
+        }
+        if let Some(status) = self.running.borrow_mut().child.ended()? {
+            bail!("a gateway ended by itself, with {status}");
+        }
+        Process::new(self.pid()).resident().map(Some)
+    }
+
+    pub fn handles(&self) -> Result<Handles> {
+        let list = |folder| fs::read_dir(format!("/proc/{}/{folder}", self.pid()));
+        let files = list("fd")?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+        let sockets = files.filter(|file| file.to_string_lossy().starts_with("socket:")).count();
+        Ok(Handles { threads: list("task")?.count(), sockets })
+    }
+
+    /// What it says that it holds for clients.
+    pub async fn held(&self) -> Result<Vec<String>> {
+        let status: serde_json::Value = serde_json::from_str(&http::get(self.address(), "/admin/status").await?)?;
+        let figures = ["/subscriptions", "/buffered_bytes", "/connections/0/feeds"].into_iter();
+        let figures = figures.map(|path| (path, status.pointer(path).and_then(serde_json::Value::as_u64)));
+        let held = figures.filter(|(_, figure)| *figure != Some(0));
+        Ok(held.map(|(path, figure)| format!("{path} is {figure:?} in a gateway's status")).collect())
+    }
+}
+
+/// Each reload changes the route, and every other one the connection, unless that owns a data directory.
+fn config(target: Target, url: &str, reloads: usize) -> String {
+    let share_feeds = target == Target::Embedded || reloads % 4 < 2;
+    let settings = target.settings();
+    format!(
+        r#"[connections.default]
+url = "{url}"
+share_feeds = {share_feeds}
+{settings}
+
+[[routes]]
+id = "campaign"
+path = ["/events", "/reload-{reloads}"]
+allowed_overrides = ["*"]
+"#
+    )
+}

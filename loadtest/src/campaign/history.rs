@@ -1,0 +1,176 @@
+//! What happened in a run, as its clients saw it.
+
+/// Milliseconds since the run began.
+pub type Ms = u32;
+/// An event's index in [`History::sent`], from which its id and its data follow.
+pub type Number = usize;
+/// The numbers by which a broker names a place in a topic, such as a partition and an offset.
+pub type Position = [u64; 3];
+
+#[derive(Default)]
+pub struct History {
+    pub sent: Vec<Sent>,
+    /// Result lines beyond the events of their request.
+    pub surplus_results: usize,
+    /// What the broker held after healing, in its own order.
+    pub log: Vec<Sighting>,
+    /// What the reader without a group got. A new span begins wherever it could not resume.
+    pub spans: Vec<Vec<Sighting>>,
+    pub at_most_once: Vec<Sighting>,
+    /// When a stream of the at-most-once group ended other than in good order.
+    pub cuts: Vec<Ms>,
+    pub at_least_once: Vec<Sighting>,
+    /// Every acknowledgement that a member began to send.
+    pub acks: Vec<Number>,
+    pub faults: Vec<Fault>,
+    pub healed_at: Ms,
+    /// A run that stored fewer events than this has shown nothing.
+    pub least_stored: usize,
+    /// Resident bytes, once a second under load, of each gateway process that there has been.
+    pub memory: Vec<Vec<u64>>,
+    /// Each gateway without clients, before the run and after it.
+    pub idle: Vec<[Handles; 2]>,
+    /// What gateways and brokers still held for clients after all had left.
+    pub held: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sent {
+    pub topic: usize,
+    /// A key belongs to one publisher and one topic, so its events are numbered in the order sent.
+    pub key: usize,
+    pub at: Ms,
+    pub form: Form,
+    /// In its request, from 1.
+    pub line: u64,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Valid,
+    Invalid,
+    /// The publisher vanished before the line's end.
+    Fragment,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Answer {
+    pub fate: Fate,
+    /// The event that the result's `id` names.
+    pub number: Option<Number>,
+    pub line: Option<u64>,
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fate {
+    Stored,
+    Refused,
+    /// `maybe_published`, or the connection broke first.
+    #[default]
+    Unknown,
+    /// The response was complete, and had no line for it.
+    Omitted,
+}
+
+/// One event as a reader got it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighting {
+    pub number: Option<Number>,
+    /// Its data and attributes are those of the event of that number.
+    pub is_intact: bool,
+    /// None if it came from a topic that the run does not use.
+    pub topic: Option<usize>,
+    pub position: Option<Position>,
+    pub at: Ms,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub from: Ms,
+    pub to: Ms,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum FaultKind {
+    /// SIGKILL for the broker, and a start on the same data
+    BrokerKill,
+    /// SIGSTOP and SIGCONT for the broker
+    BrokerPause,
+    /// A node of a cluster that leads a partition is killed or paused
+    LeaderLoss,
+    /// The links to the broker close
+    LinkCut,
+    /// The links to the broker go silent
+    LinkStall,
+    /// Writes reach the broker, and the links close before the replies come back
+    ReplyLoss,
+    /// SIGKILL for a gateway, and a new one
+    GatewayKill,
+    /// SIGTERM for a gateway, and a new one
+    GatewayDrain,
+    /// SIGHUP with a changed route or connection
+    GatewayReload,
+    /// A member joins each group, and leaves in good order
+    Rebalance,
+    /// A publisher resets its connection in mid-line, and so do some consumers
+    ClientVanish,
+    /// Consumers stop reading
+    ClientStall,
+    /// A member takes events, acknowledges none, and vanishes
+    NeverAck,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Handles {
+    pub threads: usize,
+    pub sockets: usize,
+}
+
+/// What `docs/delivery.md` and the broker's own page declare.
+#[derive(Clone, Copy)]
+pub struct Guarantees {
+    pub keeping: Keeping,
+    /// All readers are served from one copy, so an event of unknown fate reaches all or none.
+    pub has_one_copy: bool,
+    /// One member's coming or going can repeat the last events of another.
+    pub rebalances_repeat: bool,
+    /// Threads and sockets that a gateway may open at first use and then keep.
+    pub lazy_handles: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keeping {
+    /// Direct messaging: no log, no groups and no tokens.
+    Nothing,
+    /// Groups survive the gateway's end, and tokens do not.
+    Queues,
+    Everything,
+}
+
+impl History {
+    pub fn count(&self, fate: Fate) -> usize {
+        self.sent.iter().filter(|sent| sent.answer.fate == fate).count()
+    }
+
+    pub fn deliveries(&self) -> impl Iterator<Item = &Sighting> {
+        self.spans.iter().flatten().chain(&self.at_most_once).chain(&self.at_least_once)
+    }
+
+    /// The sightings of events that were sent, each with its number.
+    pub fn known<'a>(
+        &'a self,
+        sightings: impl IntoIterator<Item = &'a Sighting>,
+    ) -> impl Iterator<Item = (Number, &'a Sighting)> {
+        sightings.into_iter().filter_map(|seen| Some((seen.number.filter(|&number| number < self.sent.len())?, seen)))
+    }
+
+    /// For each event, whether it is among the sightings.
+    pub fn marks<'a>(&'a self, sightings: impl IntoIterator<Item = &'a Sighting>) -> Vec<bool> {
+        let mut marks = vec![false; self.sent.len()];
+        self.known(sightings).for_each(|(number, _)| marks[number] = true);
+        marks
+    }
+}

@@ -1,0 +1,168 @@
+//! The faults. Those of brokers and links, of gateways and of clients run side by side, and so overlap.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use rand::Rng;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rustix::process::Signal;
+use testkit::Relay;
+use tokio::time::{sleep, sleep_until, timeout};
+
+use super::brokers::Brokers;
+use super::consumer::Stream;
+use super::history::FaultKind::{self, *};
+use super::history::{Fault, Ms};
+use super::stage::Stage;
+use super::target::{AT_LEAST_ONCE, AT_MOST_ONCE};
+use super::witness;
+
+/// Past the silence after which gateways and brokers give each other up.
+const LONG_HOLD: Duration = Duration::from_secs(13);
+/// Only a run of this length has time for long holds.
+const LONG_RUN: Duration = Duration::from_secs(60);
+
+pub struct Nemesis<'a> {
+    pub stage: &'a Stage,
+    pub kinds: Vec<FaultKind>,
+    pub length: Duration,
+    /// The mean pause between two faults of one track.
+    pub calm: Duration,
+}
+
+impl Nemesis<'_> {
+    /// Returns once the time is up and every fault has been healed.
+    pub async fn run(&self, brokers: &mut Brokers) -> Result<()> {
+        let end = Instant::now() + self.length;
+        let below = [BrokerKill, BrokerPause, LeaderLoss, LinkCut, LinkStall, ReplyLoss];
+        let (gateways, clients) =
+            ([GatewayKill, GatewayDrain, GatewayReload], [Rebalance, ClientVanish, ClientStall, NeverAck]);
+        tokio::try_join!(
+            self.track(&below, end, async |kind, dice| self.break_broker(brokers, kind, dice).await),
+            self.track(&gateways, end, async |kind, dice| self.break_gateway(kind, dice).await),
+            self.track(&clients, end, async |kind, dice| Ok(self.misbehave(kind, dice).await)),
+        )?;
+        Ok(())
+    }
+
+    /// Deals from a shuffled deck, so that every kind fires before any repeats. `inject` says whether it did.
+    async fn track(
+        &self,
+        kinds: &[FaultKind],
+        end: Instant,
+        mut inject: impl AsyncFnMut(FaultKind, &mut StdRng) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut dice, mut deck) = (self.stage.dice("faults", kinds[0] as usize), Vec::new());
+        loop {
+            if deck.is_empty() {
+                deck.extend(kinds.iter().filter(|kind| self.kinds.contains(kind)));
+                deck.shuffle(&mut dice);
+            }
+            sleep_until(end.min(Instant::now() + self.calm.mul_f64(dice.random_range(0.5..1.5))).into()).await;
+            let Some(kind) = deck.pop().filter(|_| Instant::now() < end) else {
+                sleep_until(end.into()).await;
+                return Ok(());
+            };
+            let from: Ms = self.stage.now();
+            self.stage.note("fault", &format_args!("{kind:?}"));
+            if inject(kind, &mut dice).await? {
+                self.stage.history.borrow_mut().faults.push(Fault { kind, from, to: self.stage.now() });
+                self.stage.note("healed", &format_args!("{kind:?}"));
+            }
+        }
+    }
+
+    async fn break_broker(&self, brokers: &mut Brokers, kind: FaultKind, dice: &mut StdRng) -> Result<bool> {
+        let is_long = dice.random_ratio(1, 4) && self.length >= LONG_RUN;
+        let hold = if is_long { LONG_HOLD } else { short_hold(dice) };
+        let (node, kills) = match kind {
+            LeaderLoss => {
+                // The first node is the only controller, without which nobody could be elected.
+                let leaders = witness::kafka::leaders(brokers.direct()).await?;
+                let Some(&id) = Vec::from_iter(leaders.into_iter().filter(|&id| id > 1)).choose(dice) else {
+                    return Ok(false);
+                };
+                (id as usize - 1, dice.random_ratio(2, 3))
+            }
+            _ => (0, kind == BrokerKill),
+        };
+        match kind {
+            LinkCut | LinkStall => {
+                brokers.on_links(if kind == LinkCut { Relay::cut } else { Relay::stall });
+                sleep(hold).await;
+                brokers.on_links(Relay::heal);
+            }
+            ReplyLoss => {
+                brokers.on_links(Relay::stall_replies);
+                sleep(short_hold(dice) / 2).await;
+                brokers.on_links(Relay::cut);
+                brokers.on_links(Relay::heal);
+            }
+            _ if kills => {
+                brokers.nodes[node].kill();
+                sleep(short_hold(dice)).await;
+                brokers.nodes[node].restart().await?;
+            }
+            _ => {
+                brokers.nodes[node].signal(Signal::STOP);
+                sleep(if kind == LeaderLoss { LONG_HOLD } else { hold }).await;
+                brokers.nodes[node].signal(Signal::CONT);
+            }
+        }
+        // Otherwise their back-off would grow from fault to fault, and little would be stored.
+        for gateway in &self.stage.gateways {
+            gateway.awaits_broker().await;
+        }
+        Ok(true)
+    }
+
+    /// Of two gateways the first is never ended, so that a leak has the whole run to show.
+    async fn break_gateway(&self, kind: FaultKind, dice: &mut StdRng) -> Result<bool> {
+        let gateways = &self.stage.gateways;
+        match kind {
+            GatewayReload => gateways[dice.random_range(0..gateways.len())].reload()?,
+            _ => {
+                let signal = if kind == GatewayKill { Signal::KILL } else { Signal::TERM };
+                gateways[gateways.len() - 1].replace(signal, short_hold(dice) / 4).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn misbehave(&self, kind: FaultKind, dice: &mut StdRng) -> bool {
+        let (stage, hold, address) = (self.stage, short_hold(dice), self.stage.any_gateway(dice));
+        match kind {
+            ClientVanish => {
+                stage.publisher_vanishes.set(true);
+                stage.consumers_vanish.notify_waiters();
+                true
+            }
+            ClientStall => {
+                stage.stalled_until.set(Instant::now() + 2 * hold);
+                sleep(2 * hold).await;
+                true
+            }
+            NeverAck => {
+                let Ok(stream) = Stream::join(stage, address, AT_LEAST_ONCE, "", false).await else { return false };
+                let mut count = 0;
+                // Whether it ends here or by another fault, its events stay open.
+                let _ = timeout(2 * hold, stream.hoard(&mut count)).await;
+                count > 0
+            }
+            _ => {
+                let (end, index) = (format!("&duration={}&take=300", hold.as_millis()), dice.random_range(2..1000));
+                let visit = async |group| {
+                    let stream = Stream::join(stage, address, group, &end, false).await.ok()?;
+                    Some(stream.serve(group, &mut stage.dice(group, index)).await)
+                };
+                join_all([AT_MOST_ONCE, AT_LEAST_ONCE].map(visit)).await.iter().any(Option::is_some)
+            }
+        }
+    }
+}
+
+fn short_hold(dice: &mut StdRng) -> Duration {
+    Duration::from_millis(dice.random_range(300..2000))
+}

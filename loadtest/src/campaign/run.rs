@@ -1,0 +1,151 @@
+//! The course of a run: set up, break things under load, heal, read the broker, and see what is left.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use super::brokers::Brokers;
+use super::consumer::Stream;
+use super::gateways::Instance;
+use super::history::{FaultKind, Handles, History, Keeping};
+use super::nemesis::Nemesis;
+use super::publisher::{PUBLISHERS, Publisher};
+use super::stage::Stage;
+use super::target::{AT_LEAST_ONCE, AT_MOST_ONCE, Target};
+use super::witness::{self, Witness};
+use super::{Args, check, consumer};
+use crate::subject::gateway::beside_this_program;
+
+/// For anything that must happen once nothing is broken. It covers the gateway's back-off and a group's timeouts.
+const PATIENCE: Duration = Duration::from_secs(60);
+const GLANCE: Duration = Duration::from_millis(250);
+/// A run must store one in so many of the events that it could offer.
+const LEAST_SHARE: usize = 10;
+
+pub async fn record(args: &Args, seed: u64) -> Result<History> {
+    let (target, binary) = (args.target, args.binary.clone().map_or_else(beside_this_program, Ok)?);
+    let mut brokers = Brokers::start(target).await?;
+    let witness = witness::of(target, &brokers);
+    if let Some(witness) = &witness {
+        witness.prepare().await?;
+    }
+    let mut gateways = Vec::new();
+    for _ in 0..if target == Target::Embedded { 1 } else { 2 } {
+        gateways.push(Instance::start(binary.clone(), target, &target.url(&brokers.relayed())).await?);
+    }
+    let before = gateways.iter().map(Instance::handles).collect::<Result<Vec<_>>>()?;
+    let stage = Stage::new(target, gateways, seed);
+    stage.history.borrow_mut().least_stored = (args.rate as usize * args.seconds as usize).div_ceil(LEAST_SHARE);
+
+    let has_groups = target.guarantees().keeping != Keeping::Nothing;
+    let members = [AT_MOST_ONCE, AT_LEAST_ONCE].into_iter().filter(|_| has_groups);
+    let members: Vec<_> = members.flat_map(|group| [(group, 0), (group, 1)]).collect();
+    let consumers = async {
+        let members = join_all(members.iter().map(|&(group, index)| consumer::belong(&stage, group, index)));
+        tokio::join!(consumer::follow(&stage), members)
+    };
+    let course = async {
+        ensure!(until(|| stage.heads.get() > members.len()).await, "the consumers could not subscribe");
+        publish_through_faults(args, &stage, &mut brokers).await?;
+        if let Some(witness) = &witness {
+            let log = witness::read_all(&**witness, &stage).await?;
+            stage.history.borrow_mut().log = log;
+        }
+        await_deliveries(&stage).await;
+        Ok(())
+    };
+    tokio::select! {
+        _ = consumers => unreachable!("consumers call again for ever"),
+        outcome = course => outcome?,
+    }
+    note_leftovers(&stage, witness.as_deref(), &before).await?;
+    Ok(stage.history.take())
+}
+
+async fn publish_through_faults(args: &Args, stage: &Stage, brokers: &mut Brokers) -> Result<()> {
+    let kinds = if args.faults.is_empty() { FaultKind::value_variants() } else { &args.faults };
+    let nemesis = Nemesis {
+        stage,
+        kinds: kinds.iter().copied().filter(|&kind| stage.target.suffers(kind)).collect(),
+        length: Duration::from_secs(args.seconds.into()),
+        calm: Duration::from_millis(args.calm.into()),
+    };
+    let faults = async {
+        nemesis.run(brokers).await?;
+        stage.is_healed.set(true);
+        stage.history.borrow_mut().healed_at = stage.now();
+        stage.note("healed", &"everything");
+        until(|| check::has_progressed(&stage.history.borrow(), &stage.target.guarantees())).await;
+        stage.is_publishing.set(false);
+        Ok(())
+    };
+    let publishers = join_all((0..PUBLISHERS).map(|index| Publisher::new(stage, index, args.rate as usize).run()));
+    tokio::try_join!(faults, watch_memory(stage), async { Ok(publishers.await) })?;
+    Ok(())
+}
+
+async fn watch_memory(stage: &Stage) -> Result<()> {
+    let mut by_process = BTreeMap::<u32, Vec<u64>>::new();
+    while stage.is_publishing.get() {
+        for gateway in &stage.gateways {
+            by_process.entry(gateway.pid()).or_default().extend(gateway.resident()?);
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+    stage.history.borrow_mut().memory = by_process.into_values().collect();
+    Ok(())
+}
+
+/// Until the consumers fall silent, and longer while one lacks an event.
+async fn await_deliveries(stage: &Stage) {
+    let (mut count, mut last_came) = (0, Instant::now());
+    loop {
+        sleep(4 * GLANCE).await;
+        let history = stage.history.borrow();
+        if std::mem::replace(&mut count, history.deliveries().count()) != count {
+            last_came = Instant::now();
+        } else if last_came.elapsed() > PATIENCE || !check::awaits_deliveries(&history, &stage.target.guarantees()) {
+            return;
+        }
+    }
+}
+
+/// All clients have left. Gives the gateways and the broker time to let go.
+async fn note_leftovers(stage: &Stage, witness: Option<&dyn Witness>, before: &[Handles]) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        // On Redis it is the next member to join that removes those of a crashed gateway.
+        for group in [AT_MOST_ONCE, AT_LEAST_ONCE].into_iter().filter(|_| stage.target == Target::RedisStreams) {
+            let visit = Stream::join(stage, stage.gateways[0].address(), group, "&duration=1", false).await?;
+            visit.serve(group, &mut stage.dice(group, 0)).await?;
+        }
+        sleep(4 * GLANCE).await;
+        let (mut idle, mut held) = (Vec::new(), Vec::new());
+        for (gateway, &before) in stage.gateways.iter().zip(before) {
+            idle.push([before, gateway.handles()?]);
+            held.extend(gateway.held().await?);
+        }
+        if let Some(witness) = witness {
+            held.extend(witness.held().await?);
+        }
+        let has_leaked = idle.iter().any(|&idle| check::has_leaked(idle, &stage.target.guarantees()).contains(&true));
+        if (held.is_empty() && !has_leaked) || start.elapsed() > PATIENCE {
+            let mut history = stage.history.borrow_mut();
+            (history.idle, history.held) = (idle, held);
+            return Ok(());
+        }
+    }
+}
+
+/// Says whether the condition came to hold in time.
+async fn until(holds: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !holds() && start.elapsed() < PATIENCE {
+        sleep(GLANCE).await;
+    }
+    holds()
+}

@@ -1,0 +1,41 @@
+//! The figures of a run.
+
+use std::collections::BTreeMap;
+
+use super::check::memory_trend;
+use super::history::{Fate, History, Sighting};
+
+pub fn print(history: &History) {
+    let [stored, refused, unknown] = [Fate::Stored, Fate::Refused, Fate::Unknown].map(|fate| history.count(fate));
+    let is_present = history.marks(history.log.iter().chain(history.deliveries()));
+    let events = || history.sent.iter().map(|sent| sent.answer.fate).zip(&is_present);
+    let landed = events().filter(|&(fate, &is_present)| fate == Fate::Unknown && is_present).count();
+    println!("sent {}: {stored} stored, {refused} refused, {unknown} unknown ({landed} landed)", history.sent.len());
+    println!("on the broker: {}", history.log.len());
+
+    let followed = history.spans.concat();
+    let readers: [(_, &[Sighting]); 3] = [
+        (format!("without a group, {} gaps", history.spans.len().saturating_sub(1)), &followed),
+        (format!("at most once, {} cuts", history.cuts.len()), &history.at_most_once),
+        ("acknowledging".to_owned(), &history.at_least_once),
+    ];
+    for (name, sightings) in readers.into_iter().filter(|(_, sightings)| !sightings.is_empty()) {
+        let is_seen = history.marks(sightings);
+        let distinct = is_seen.iter().filter(|&&is_seen| is_seen).count();
+        let missed = events().zip(is_seen).filter(|&((fate, _), is_seen)| fate == Fate::Stored && !is_seen).count();
+        println!("{name}: {distinct} events, {} repeats, {missed} missed", sightings.len() - distinct);
+    }
+
+    let mut faults = BTreeMap::<_, usize>::new();
+    history.faults.iter().for_each(|fault| *faults.entry(fault.kind).or_default() += 1);
+    println!("{} faults: {faults:?}", history.faults.len());
+    for [before, after] in &history.idle {
+        println!(
+            "idle gateway: {} to {} threads, {} to {} sockets",
+            before.threads, after.threads, before.sockets, after.sockets
+        );
+    }
+    for quarters in history.memory.iter().filter_map(|samples| memory_trend(samples)) {
+        println!("median MiB by quarter: {:.1?}", quarters.map(|bytes| bytes as f64 / f64::from(1 << 20)));
+    }
+}

@@ -1,0 +1,77 @@
+//! What the broker holds, as its own client crate tells it, past the relay and the gateway.
+
+pub mod kafka;
+mod pulsar;
+mod queues;
+mod redis;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::brokers::Brokers;
+use super::history::{Fate, Sighting};
+use super::stage::Stage;
+use super::target::Target;
+
+const PARTITIONS: u16 = 3;
+/// The longest that one read waits.
+const READ_WAIT: Duration = Duration::from_millis(500);
+/// After so much silence, an event that has not come is missing.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[async_trait(?Send)]
+pub trait Witness {
+    /// Makes the topics, where their first use would not.
+    async fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts at the oldest event.
+    async fn open<'a>(&self, stage: &'a Stage) -> Result<Box<dyn Log + 'a>>;
+
+    /// The consumers and private subscriptions that the broker has, where it shows them.
+    async fn held(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Log {
+    /// Some more events, or none after a short wait.
+    async fn next(&mut self) -> Result<Vec<Sighting>>;
+}
+
+/// A direct broker keeps nothing to show.
+pub fn of(target: Target, brokers: &Brokers) -> Option<Box<dyn Witness>> {
+    let url = target.url(&brokers.direct());
+    Some(match target {
+        Target::Embedded => Box::new(queues::Embedded),
+        Target::Kafka | Target::KafkaCluster => Box::new(kafka::Kafka { servers: brokers.direct() }),
+        Target::Pulsar => Box::new(pulsar::Pulsar::new(url, brokers.nodes[0].address)),
+        Target::Rabbitmq => Box::new(queues::RabbitMq { url }),
+        Target::Artemis => Box::new(queues::Artemis { address: brokers.nodes[0].address }),
+        Target::RedisStreams => Box::new(redis::Redis { url: Target::RedisPubsub.url(&brokers.direct()) }),
+        Target::RedisPubsub | Target::Mqtt => return None,
+    })
+}
+
+/// Reads until the broker falls silent, and waits longer while a stored event has not come.
+pub async fn read_all(witness: &dyn Witness, stage: &Stage) -> Result<Vec<Sighting>> {
+    let (mut log, mut all, mut last_came) = (witness.open(stage).await?, Vec::new(), Instant::now());
+    loop {
+        let more = log.next().await?;
+        if !more.is_empty() {
+            all.extend(more);
+            last_came = Instant::now();
+            continue;
+        }
+        let history = stage.history.borrow();
+        let is_whole =
+            history.marks(&all).iter().zip(&history.sent).all(|(&came, sent)| came || sent.answer.fate != Fate::Stored);
+        if is_whole || last_came.elapsed() > PATIENCE {
+            return Ok(all);
+        }
+    }
+}

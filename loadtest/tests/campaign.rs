@@ -1,0 +1,35 @@
+//! A short fault campaign, on the gateway that `cargo test --workspace` builds beside `loadtest`.
+
+use std::process::{Command, Output};
+
+fn campaign(arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loadtest"));
+    command.arg("campaign").args(arguments.split(' ')).output().expect("loadtest runs")
+}
+
+fn passes(arguments: &str, faults: &[&str]) {
+    let output = campaign(arguments);
+    let (summary, notes) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && summary.ends_with("no violation\n"), "{notes}\n{summary}");
+    for fault in faults {
+        assert!(summary.contains(fault), "{fault} did not fire:\n{notes}\n{summary}");
+    }
+}
+
+#[test]
+fn the_embedded_broker_neither_lies_nor_loses() {
+    passes("embedded --seed 1 --seconds 18 --rate 400 --calm 1000", &["GatewayKill", "GatewayDrain", "GatewayReload"]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_streams_neither_lie_nor_lose() {
+    passes("redis-streams --seed 1 --seconds 25 --rate 400 --calm 1500", &["BrokerKill", "ReplyLoss", "GatewayKill"]);
+}
+
+#[test]
+fn a_run_without_a_fault_fails() {
+    let output = campaign("embedded --seconds 1 --rate 100 --calm 60000");
+    let notes = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && notes.contains("no fault fired"), "{notes}");
+}
