@@ -16,6 +16,8 @@ const BROKERS: &[(&str, &[Refusal])] = &[
     ("redis", &[("GET", "subscription=g", "subscription"), ("POST", "content_mode=binary", "content_mode")]),
     #[cfg(feature = "redis")]
     ("redis-streams", &[("GET", "delivery=at-least-once", "delivery"), ("POST", "transaction=true", "transaction")]),
+    #[cfg(feature = "amqp10")]
+    ("artemis", &[("GET", "pattern=a.*", "pattern"), ("GET", "from=earliest", "from")]),
     #[cfg(feature = "pulsar")]
     ("pulsar", &[("GET", "offset_from=1", "offset_from")]),
     ("embedded", &[("GET", "offset_to=1", "offset_to"), ("GET", "from_id=1", "from_id")]),
@@ -37,7 +39,7 @@ fn what_a_broker_cannot_do_is_refused_by_name_even_while_it_is_down() {
         for (method, query, option) in *refusals {
             let request = gateway.request(method, &format!("/{kind}/orders?{query}"));
             let description =
-                request.try_subscribe(Transport::Ndjson).err().expect(query).expect_error(400, "bad_request");
+                request.try_subscribe(Transport::Ndjson).expect_err(query).expect_error(400, "bad_request");
             assert!(description.contains(&format!("`{option}`")) && description.contains(kind), "{description}");
         }
         if *kind != "embedded" {

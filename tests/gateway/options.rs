@@ -116,8 +116,8 @@ fn nothing_that_a_caller_sends_is_ignored() {
     ] {
         let response = match method {
             "POST" => gateway.post(target).send(),
-            "GET" => gateway.get(target).try_subscribe(Transport::Ndjson).err().expect(target),
-            _ => gateway.get(target).try_subscribe(Transport::WebSocket).err().expect(target),
+            "GET" => gateway.get(target).try_subscribe(Transport::Ndjson).expect_err(target),
+            _ => gateway.get(target).try_subscribe(Transport::WebSocket).expect_err(target),
         };
         let description = response.expect_error(400, "bad_request");
         assert!(description.starts_with(&format!("option `{option}` ")), "{method} {target}: {description}");

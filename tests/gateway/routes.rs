@@ -74,7 +74,7 @@ fn other_paths_and_methods_are_refused() {
 fn a_route_does_only_what_it_allows() {
     let gateway = Gateway::with_config(CONFIG);
     for transport in Transport::ALL {
-        gateway.get("/inbox").try_subscribe(transport).err().unwrap().expect_error(403, "forbidden");
+        gateway.get("/inbox").try_subscribe(transport).unwrap_err().expect_error(403, "forbidden");
     }
     gateway.post("/news").send().expect_error(403, "forbidden");
 

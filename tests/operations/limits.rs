@@ -22,7 +22,7 @@ fn sizes() {
 #[test]
 fn subscriptions_and_their_topics() {
     let gateway = Gateway::with_config("[limits]\nmax_subscriptions = 3\nmax_topics_per_subscription = 2");
-    let refusal = |target| gateway.get(target).try_subscribe(Transport::Ndjson).err().unwrap();
+    let refusal = |target| gateway.get(target).try_subscribe(Transport::Ndjson).unwrap_err();
     assert!(refusal("/events?topics=a,b,c").expect_error(400, "bad_request").contains("max_topics_per_subscription"));
 
     let [mut first, _second, _third] =
