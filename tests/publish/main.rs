@@ -3,6 +3,7 @@
 
 mod binary_mode;
 mod envelopes;
+mod large_batches;
 mod limits;
 mod lines;
 mod streaming;

@@ -8,9 +8,10 @@ use bytes::Bytes;
 
 use super::content::Content;
 use super::lines::BYTE_ORDER_MARK;
+use super::reader::MAX_INLINE_LIST_BYTES;
 use crate::api::{ApiError, Call};
 use crate::brokers::Destination;
-use crate::engine::publish::{PublishPlan, Reason, Rejection};
+use crate::engine::publish::{PublishPlan, Reason, Rejection, aside};
 use crate::event::json::{self, Elements, Member};
 use crate::event::{Encoder, Given, InvalidEvent, MediaType, Outgoing, attribute, from_base64, headers};
 
@@ -101,7 +102,13 @@ pub async fn plan_from_body(call: &Call, content: &mut Content<'_>, fault: ApiEr
     let Some(body) = content.read_whole(call.link().connection().limits().max_batch_bytes).await? else {
         return Err(fault);
     };
-    let options = first_options(&body).filter(|options| !options.is_empty()).ok_or(fault)?;
+    let shared = body.clone();
+    let options = if body.len() > MAX_INLINE_LIST_BYTES {
+        aside(call.link(), move || first_options(&shared)).await
+    } else {
+        first_options(&body)
+    };
+    let options = options.filter(|options| !options.is_empty()).ok_or(fault)?;
     content.put_back(body);
     call.publish_plan(&options)
 }

@@ -65,7 +65,10 @@ async fn publish(call: &Call, plan: &PublishPlan, head: &Parts, mut content: Con
         Source::of_lines(content, reader)
     } else {
         let opened = match content.read_whole(reader.max_document_bytes()).await {
-            Ok(Some(document)) => reader.open(document, None),
+            Ok(Some(document)) => match reader.open(document, None) {
+                None => reader.surveyed().await,
+                input => input,
+            },
             Ok(None) => return answer.reject(reader.too_large(), plan).await,
             Err(error) => return answer.refuse(error).await,
         };

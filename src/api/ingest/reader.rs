@@ -4,18 +4,23 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use futures_util::future::LocalBoxFuture;
 
 use super::envelope::{self, Envelopes};
 use super::form::{Form, Kind};
 use super::lines::BYTE_ORDER_MARK;
 use crate::api::Call;
 use crate::brokers::Destination;
-use crate::engine::Limits;
-use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection};
+use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection, aside};
+use crate::engine::{Limits, Link};
 use crate::event::json::{self, Elements};
 use crate::event::{DataType, Encoder, Given, InvalidEvent, MediaType, Outgoing, Rules};
 
+/// A longer list is checked off the shard, which has other connections to serve.
+pub const MAX_INLINE_LIST_BYTES: usize = 1 << 20;
+
 pub struct Reader<'a> {
+    link: &'a Link,
     form: &'a Form<'a>,
     plan: &'a PublishPlan,
     limits: &'a Limits,
@@ -25,6 +30,14 @@ pub struct Reader<'a> {
     /// The documents are JSON, so white space and a byte-order mark mean nothing.
     is_json: bool,
     array: Option<Array>,
+    survey: Option<Box<Survey>>,
+}
+
+/// A long batch or envelope that is being checked.
+struct Survey {
+    document: Bytes,
+    line: Option<NonZeroU64>,
+    list: LocalBoxFuture<'static, Result<Option<Bytes>, InvalidEvent>>,
 }
 
 /// A batch or an `events` list, and how far it has been read.
@@ -41,6 +54,7 @@ impl<'a> Reader<'a> {
         let rules = plan.rules(connection);
         let claims_json = form.given.content_type.as_deref().is_some_and(|claimed| MediaType::new(claimed).is_json());
         Self {
+            link: call.link(),
             form,
             plan,
             limits: connection.limits(),
@@ -49,6 +63,7 @@ impl<'a> Reader<'a> {
             envelopes: Envelopes::new(call, &form.given),
             is_json: form.kind != Kind::Data || (claims_json && plan.data_type != Some(DataType::Bytes)),
             array: None,
+            survey: None,
         }
     }
 
@@ -80,7 +95,8 @@ impl<'a> Reader<'a> {
         Rejection { reason: Reason::TooLarge, description }
     }
 
-    /// `None` if the document is blank, or is a list for [`Self::next_element`] to go through.
+    /// `None` if the document is blank, is a list for [`Self::next_element`] to go through, or must
+    /// wait for [`Self::surveyed`].
     #[inline]
     pub fn open(&mut self, mut document: Bytes, line: Option<NonZeroU64>) -> Option<Ingested> {
         if self.is_json {
@@ -99,16 +115,32 @@ impl<'a> Reader<'a> {
             Kind::EventOrJson => self.whole_ndjson(document),
             Kind::Data if document.is_empty() && self.form.given.content_type.is_none() => self.encoder.data(None),
             Kind::Data => self.encoder.data(Some(document)),
-            Kind::Batch | Kind::Envelope => match self.list_in(&document) {
-                Ok(Some(json)) => {
-                    self.array = Some(Array { json, elements: Elements::default(), line, index: 0 });
-                    return None;
-                }
-                Ok(None) => return Some(self.element(&document, place)),
-                Err(error) => Err(error),
-            },
+            kind @ (Kind::Batch | Kind::Envelope) if document.len() > MAX_INLINE_LIST_BYTES => {
+                let shared = document.clone();
+                let list = Box::pin(aside(self.link, move || list_in(kind, &shared)));
+                self.survey = Some(Box::new(Survey { document, line, list }));
+                return None;
+            }
+            kind @ (Kind::Batch | Kind::Envelope) => return self.open_list(&document, list_in(kind, &document), line),
         };
         Some(Ingested { event: event.map_err(|error| reject(&error, place)), place })
+    }
+
+    pub fn is_surveying(&self) -> bool {
+        self.survey.is_some()
+    }
+
+    /// Waits for the check of a long document, if there is one, and answers as [`Self::open`] does. Cancel-safe.
+    pub async fn surveyed(&mut self) -> Option<Ingested> {
+        let list = self.survey.as_mut()?.list.as_mut().await;
+        let Survey { document, line, .. } = *self.survey.take()?;
+        self.open_list(&document, list, line)
+    }
+
+    /// The next input of a document that has been opened, and not read to its end.
+    pub fn unfinished(&self) -> Option<Place> {
+        let in_array = self.array.as_ref().map(|array| Place { line: array.line, index: Some(array.index) });
+        in_array.or_else(|| self.survey.as_ref().map(|survey| Place { line: survey.line, index: None }))
     }
 
     #[inline]
@@ -132,16 +164,20 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The array of events in a batch or an envelope; `None` for the envelope of one event.
-    fn list_in(&self, document: &Bytes) -> Result<Option<Bytes>, InvalidEvent> {
-        // Nesting is judged for each event alone.
-        let text = json::validate(document, None)?;
-        let list = if self.form.kind == Kind::Batch { Some(text) } else { envelope::events(text)? };
+    fn open_list(
+        &mut self,
+        document: &Bytes,
+        list: Result<Option<Bytes>, InvalidEvent>,
+        line: Option<NonZeroU64>,
+    ) -> Option<Ingested> {
+        let place = Place { line, index: None };
         match list {
-            Some(list) if !list.trim_ascii_start().starts_with('[') => {
-                Err(InvalidEvent::Shape("a batch, like the `events` of an envelope, is a JSON array"))
+            Ok(Some(json)) => {
+                self.array = Some(Array { json, elements: Elements::default(), line, index: 0 });
+                None
             }
-            _ => Ok(list.map(|list| document.slice_ref(list.as_bytes()))),
+            Ok(None) => Some(self.element(document, place)),
+            Err(error) => Some(Ingested { event: Err(reject(&error, place)), place }),
         }
     }
 
@@ -154,6 +190,19 @@ impl<'a> Reader<'a> {
             self.encoder.event(json).map_err(Rejection::from)
         };
         Ingested { event, place }
+    }
+}
+
+/// The array of events in a batch or an envelope; `None` for the envelope of one event.
+fn list_in(kind: Kind, document: &Bytes) -> Result<Option<Bytes>, InvalidEvent> {
+    // Nesting is judged for each event alone.
+    let text = json::validate(document, None)?;
+    let list = if kind == Kind::Batch { Some(text) } else { envelope::events(text)? };
+    match list {
+        Some(list) if !list.trim_ascii_start().starts_with('[') => {
+            Err(InvalidEvent::Shape("a batch, like the `events` of an envelope, is a JSON array"))
+        }
+        _ => Ok(list.map(|list| document.slice_ref(list.as_bytes()))),
     }
 }
 

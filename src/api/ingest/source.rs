@@ -1,6 +1,5 @@
 //! The inputs of a body that may hold many, as far as it has arrived.
 
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use ::http::StatusCode;
@@ -19,6 +18,8 @@ pub struct Source<'a> {
     lines: Lines,
     partial_line: Holding,
     reader: Reader<'a>,
+    /// What a long line came to, if it was no list.
+    surveyed: Option<Box<Ingested>>,
     has_arrived: bool,
     inputs: u64,
     last_rejection: Option<Reason>,
@@ -32,6 +33,7 @@ impl<'a> Source<'a> {
             lines,
             partial_line: Holding::default(),
             reader,
+            surveyed: None,
             has_arrived: false,
             inputs: 0,
             last_rejection: None,
@@ -49,6 +51,12 @@ impl<'a> Source<'a> {
         let input = loop {
             if let Some(element) = self.reader.next_element() {
                 break element;
+            }
+            if let Some(input) = self.surveyed.take() {
+                break *input;
+            }
+            if self.reader.is_surveying() {
+                return None;
             }
             let Line { number, content } = self.lines.next_line()?;
             let Some(content) = content else {
@@ -71,6 +79,10 @@ impl<'a> Source<'a> {
     /// Waits for more of the body, once [`Self::next_input`] has given `None`. Cancel-safe. After
     /// an error, the line that was cut short is never given.
     pub async fn receive(&mut self) -> Result<(), ApiError> {
+        if self.reader.is_surveying() {
+            self.surveyed = self.reader.surveyed().await.map(Box::new);
+            return Ok(());
+        }
         self.partial_line.set(self.lines.partial_bytes())?;
         match self.content.next().await? {
             Some(piece) => self.lines.feed(piece),
@@ -82,9 +94,9 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// Whether the whole body has been received.
+    /// Whether [`Self::receive`] has nothing more to wait for.
     pub fn has_arrived(&self) -> bool {
-        self.has_arrived
+        self.has_arrived && !self.reader.is_surveying()
     }
 
     /// How many inputs have been given.
@@ -92,9 +104,10 @@ impl<'a> Source<'a> {
         self.inputs
     }
 
-    /// The first line of which nothing has been given, in a body that is read by line.
-    pub fn next_line(&self) -> Option<NonZeroU64> {
-        self.reader.form().by_line.then(|| self.lines.next_number())
+    /// The first input that has not been given.
+    pub fn next_place(&self) -> Place {
+        let next_line = Place { line: self.reader.form().by_line.then(|| self.lines.next_number()), index: None };
+        self.surveyed.as_ref().map(|input| input.place).or(self.reader.unfinished()).unwrap_or(next_line)
     }
 
     /// Whether this may yet prove to be one event that is too large, whose status must say so.

@@ -1,13 +1,16 @@
 //! `transaction=true`: the whole request is held, then published in one step or not at all.
 
 use std::pin::pin;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::answer::{self, Answer};
 use super::holding::Holding;
 use super::source::{Source, interruption};
 use crate::api::{ApiError, Call};
 use crate::engine::publish::{PublishPlan, Staged};
+
+/// Gathering never waits for a broker, so the shard's other connections get a turn this often.
+const INPUTS_PER_TURN: u64 = 4096;
 
 pub async fn serve(call: &Call, plan: &PublishPlan, mut source: Source<'_>, answer: Answer<'_>) {
     let mut holding = Holding::default();
@@ -42,6 +45,9 @@ async fn stage(
             if staged.bytes() > max_bytes {
                 let description = format!("the events take more than {max_bytes} bytes (`max_transaction_bytes`)");
                 return Err(ApiError::too_large(description));
+            }
+            if source.inputs().is_multiple_of(INPUTS_PER_TURN) {
+                monoio::time::sleep(Duration::ZERO).await;
             }
         }
         holding.set(staged.bytes())?;

@@ -187,8 +187,12 @@ impl Upload<'_> {
             line.text("error", fault.code());
             let taken = self.source.inputs();
             line.text("error_description", &format!("{fault}; events taken from this request: {taken}"));
-            if let Some(number) = self.source.next_line() {
+            let next = self.source.next_place();
+            if let Some(number) = next.line {
                 line.json("line", itoa::Buffer::new().format(number.get()));
+            }
+            if let Some(index) = next.index {
+                line.json("index", itoa::Buffer::new().format(index));
             }
             line.end();
             lines.push(b'\n');

@@ -1,5 +1,6 @@
 //! From a caller's events to ordered results.
 
+mod aside;
 mod ingested;
 mod ledger;
 mod pipeline;
@@ -8,6 +9,7 @@ mod results;
 mod single;
 mod staged;
 
+pub use aside::aside;
 pub use ingested::{Ingested, Place, Reason, Rejection, from_frame};
 pub use pipeline::Pipeline;
 pub use plan::PublishPlan;
