@@ -1,9 +1,11 @@
-//! While the broker is down every call is told so, and the gateway comes back by itself.
+//! A stalled broker holds uploads back. While it is down every call is told so, and the gateway comes back by itself.
 
+use std::io::{ErrorKind, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::json;
-use testkit::{End, Polled, Relay, Response, Server, Subscriber, Transport, eventually};
+use serde_json::{Value, json};
+use testkit::{Connection, End, Polled, Relay, Response, Server, Signal, Subscriber, Transport, eventually};
 
 use crate::case::{Case, case};
 use crate::fixture::{Hosting, Place, Usage};
@@ -17,6 +19,9 @@ enum Switch {
     Relay(Relay),
     Server(Server),
 }
+
+/// Far more than an upload's window and the sockets' buffers hold together.
+const ENDLESS_BYTES: usize = 96 << 20;
 
 /// One trial, since a private server is slow to start.
 fn calls_get_503_until_the_broker_is_back(shared: &Rig) {
@@ -43,10 +48,23 @@ fn calls_get_503_until_the_broker_is_back(shared: &Rig) {
     let last_event_id = browser.last_event_id().expect("an id");
     let mut witness = carry_an_event(&rig, &place);
 
+    let crowded = rig.place(Usage::Broadcast);
+    let _listener = carry_an_event(&rig, &crowded);
+    let mut upload = rig.post(&crowded, "").content_type("text/plain").chunked();
+    upload.write_chunk("first\n");
+    assert_eq!(upload.read_head().status, 200);
+    assert_eq!(next_result(&mut upload).expect("a result")["published"], true);
+
+    match &switch {
+        Switch::Relay(relay) => relay.stall_replies(),
+        Switch::Server(server) => server.signal(Signal::STOP),
+    }
+    let sent = send_until_held_back(&upload);
     match &mut switch {
         Switch::Relay(relay) => relay.cut(),
         Switch::Server(server) => server.kill(),
     }
+    expect_unknown_outcomes(upload, sent);
     expect_unavailable(&rig, &place, last_event_id);
     let latecomer = launch();
     expect_unavailable(&latecomer, &place, last_event_id);
@@ -67,6 +85,37 @@ fn carry_an_event(rig: &Rig, place: &Place) -> Subscriber {
     rig.publish(place, 0..1);
     expect_events(&mut subscriber, 0..1);
     subscriber
+}
+
+/// Gives the number of whole lines that the socket took.
+fn send_until_held_back(upload: &Connection) -> usize {
+    let line = "x".repeat(16 * 1024 - 1) + "\n";
+    let chunk = format!("{:x}\r\n{line}\r\n", line.len());
+    let mut socket = upload.socket();
+    socket.set_write_timeout(Some(Duration::from_secs(1))).expect("the socket is open");
+    for sent in 0..ENDLESS_BYTES / line.len() {
+        match socket.write_all(chunk.as_bytes()) {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return sent,
+            Err(error) => panic!("the upload broke: {error}"),
+        }
+    }
+    panic!("the gateway read {ENDLESS_BYTES} bytes for a broker that answers nothing");
+}
+
+/// The first line went to a broker whose answer never came. No line is called stored, and none lacks a result.
+fn expect_unknown_outcomes(mut upload: Connection, sent: usize) {
+    upload.shut_down_writes();
+    let results: Vec<Value> = std::iter::from_fn(|| next_result(&mut upload)).collect();
+    assert!(results.len() > sent, "{} results for {sent} lines and a fragment", results.len());
+    assert_eq!(results[0]["maybe_published"], true, "{}", results[0]);
+    for (result, line) in results.iter().zip(2..) {
+        assert_eq!((&result["published"], &result["line"]), (&json!(false), &json!(line)), "{result}");
+    }
+}
+
+fn next_result(upload: &mut Connection) -> Option<Value> {
+    upload.read_line().map(|line| serde_json::from_str(&line).expect("a result is JSON"))
 }
 
 fn expect_unavailable(rig: &Rig, place: &Place, last_event_id: &str) {
