@@ -1,12 +1,151 @@
-//! Not built yet.
+//! AMQP 1.0, in the dialects of Artemis (`artemis://`) and of Solace PubSub+ (`solace://`).
 
+mod binding;
+mod client;
+mod config;
+mod consume;
+mod node;
+mod publish;
+mod wire;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Broker, Context, Settings};
+use async_trait::async_trait;
 
-pub(super) const SCHEMES: &[&str] = &[];
+use self::client::AmqpClient;
+use self::config::{Config, Dialect};
+use self::node::Node;
+use super::{
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    OptionSpec, Settings,
+};
 
-pub(super) fn configure(_context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    settings.fault("url", "names a broker that is not built yet");
-    None
+pub(super) const SCHEMES: &[&str] = &["artemis", "artemis+ssl", "solace", "solace+ssl"];
+
+/// A selector travels in one frame.
+const MAX_SELECTOR_BYTES: usize = 16 << 10;
+
+const ARTEMIS: Capabilities = Capabilities {
+    name: "artemis",
+    topic_alias: Some("address"),
+    wildcards: "*#",
+    headers: true,
+    keys: true,
+    null_payload: true,
+    groups: true,
+    acks: Acks::Always,
+    replay: &[],
+    positions: false,
+    patterns: false,
+    partitions: false,
+    transactions: false,
+    lag: false,
+    publish_options: &[QUEUE, ROUTING_TYPE, PRIORITY, TTL, DELAY, DELIVER_AT, DURABLE],
+    consume_options: &[QUEUE, ROUTING_TYPE, SELECTOR],
+};
+
+const SOLACE: Capabilities = Capabilities {
+    name: "solace",
+    wildcards: "*>",
+    publish_options: &[QUEUE, MODE, PRIORITY, TTL, DURABLE],
+    consume_options: &[QUEUE, SELECTOR],
+    ..ARTEMIS
+};
+
+const QUEUE: OptionSpec =
+    OptionSpec { name: "queue", kind: OptionKind::Place, about: "A queue, whose consumers share its messages." };
+const ROUTING_TYPE: OptionSpec = OptionSpec {
+    name: "routing_type",
+    kind: OptionKind::OneOf(&["multicast", "anycast"]),
+    about: "Whether every subscriber of the address gets a message, or one consumer does.",
+};
+const MODE: OptionSpec = OptionSpec {
+    name: "mode",
+    kind: OptionKind::OneOf(&["guaranteed", "direct"]),
+    about: "`direct` does not wait for the broker to take the message.",
+};
+const PRIORITY: OptionSpec = OptionSpec {
+    name: "priority",
+    kind: OptionKind::Integer { min: 0, max: 9 },
+    about: "A waiting message of higher priority is delivered first. The default is 4.",
+};
+const TTL: OptionSpec = OptionSpec {
+    name: "ttl",
+    kind: OptionKind::Integer { min: 1, max: u32::MAX as i64 },
+    about: "The message expires after so many milliseconds.",
+};
+const DELAY: OptionSpec = OptionSpec {
+    name: "delay",
+    // The broker adds it to the time, which must not overflow.
+    kind: OptionKind::Integer { min: 0, max: i64::MAX / 2 },
+    about: "The message is held back for so many milliseconds.",
+};
+const DELIVER_AT: OptionSpec = OptionSpec {
+    name: "deliver_at",
+    kind: OptionKind::Integer { min: 0, max: i64::MAX },
+    about: "The message is held back until this time, in epoch milliseconds.",
+};
+const DURABLE: OptionSpec = OptionSpec {
+    name: "durable",
+    kind: OptionKind::Flag,
+    about: "`false` lets the broker keep the message in memory only.",
+};
+const SELECTOR: OptionSpec = OptionSpec {
+    name: "selector",
+    kind: OptionKind::Text,
+    about: "A JMS selector, which the broker applies to the messages' properties.",
+};
+
+pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    Some(Arc::new(Amqp(Arc::new(Config::read(&context.url, settings)?))))
+}
+
+struct Amqp(Arc<Config>);
+
+#[async_trait(?Send)]
+impl Broker for Amqp {
+    fn capabilities(&self) -> &'static Capabilities {
+        self.0.dialect.capabilities()
+    }
+
+    fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
+        let options = &destination.options;
+        if options.contains("delay") && options.contains("deliver_at") {
+            return Err(InvalidOption::new("delay", "cannot go with `deliver_at`: each says when to deliver"));
+        }
+        if options.text("mode") == Some("direct") && options.flag("durable") == Some(true) {
+            return Err(InvalidOption::new("durable", "cannot be `true` with `mode=direct`, which stores nothing"));
+        }
+        Node::to_write(&self.0, destination).map(drop)
+    }
+
+    fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
+        if interest.options.text("selector").is_some_and(|selector| selector.len() > MAX_SELECTOR_BYTES) {
+            return Err(InvalidOption::new("selector", format!("can have at most {MAX_SELECTOR_BYTES} bytes")));
+        }
+        Node::to_read(&self.0, interest).map(drop)
+    }
+
+    fn is_broadcast(&self, interest: &Interest) -> bool {
+        let nodes = Node::to_read(&self.0, interest);
+        !interest.options.contains("selector") && nodes.is_ok_and(|nodes| nodes.iter().all(|node| node.queue.is_none()))
+    }
+
+    async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
+        Ok(Rc::new(AmqpClient::connect(Arc::clone(&self.0)).await?))
+    }
+}
+
+impl Dialect {
+    fn capabilities(self) -> &'static Capabilities {
+        match self {
+            Self::Artemis => &ARTEMIS,
+            Self::Solace => &SOLACE,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        self.capabilities().name
+    }
 }

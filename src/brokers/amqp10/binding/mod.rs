@@ -1,0 +1,11 @@
+//! How an event lies in an AMQP message.
+
+mod read;
+mod value;
+mod write;
+
+pub use read::{Incoming, Reader};
+pub use write::{Envelope, MessageId};
+
+/// JMS can set and select on a property with this prefix, but not on one with `cloudEvents:`.
+const PREFIX: &str = "cloudEvents_";

@@ -1,0 +1,154 @@
+//! The sending of batches to one place, in order, on a link of its own.
+
+use std::future::pending;
+use std::pin::pin;
+use std::rc::Rc;
+
+use fe2o3_amqp::Sender;
+use fe2o3_amqp::link::SendError;
+use fe2o3_amqp::link::delivery::DeliveryFut;
+use fe2o3_amqp::session::SessionHandle;
+use fe2o3_amqp::types::definitions::SenderSettleMode;
+use fe2o3_amqp::types::messaging::{self, Outcome as Settlement};
+use fe2o3_amqp::types::primitives::{Array, Symbol};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use super::super::binding::{Envelope, MessageId};
+use super::super::config::Dialect;
+use super::super::node::Node;
+use super::super::wire::Wire;
+use super::explain;
+use crate::brokers::{Batch, BrokerError};
+
+/// A place that is full, or refuses, holds up only its own lane. Dropping it closes the link.
+pub struct Lane(mpsc::UnboundedSender<Job>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub node: Node,
+    /// Messages are settled as they are sent, and the broker does not answer.
+    pub is_direct: bool,
+}
+
+pub struct Job {
+    pub batch: Batch,
+    /// What has not been sent by then is refused.
+    pub deadline: Instant,
+    pub reply: oneshot::Sender<Vec<Sent>>,
+}
+
+/// The answer to wait for, or why the message was not sent.
+pub type Sent = Result<(MessageId, DeliveryFut<Result<Settlement, SendError>>), String>;
+
+struct Worker {
+    wire: Rc<Wire>,
+    dialect: Dialect,
+    target: Target,
+    link: Option<Link>,
+}
+
+struct Link {
+    sender: Sender,
+    _session: SessionHandle<()>,
+}
+
+impl Lane {
+    pub fn start(wire: Rc<Wire>, dialect: Dialect, target: Target) -> Self {
+        let (jobs, waiting) = mpsc::unbounded_channel();
+        spawn_local(Worker { wire, dialect, target, link: None }.serve(waiting));
+        Self(jobs)
+    }
+
+    pub fn push(&self, job: Job) {
+        // The worker is gone only after a panic, which the dropped reply reports.
+        let _ = self.0.send(job);
+    }
+}
+
+impl Worker {
+    async fn serve(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
+        loop {
+            tokio::select! {
+                biased;
+                () = detached(self.link.as_mut()) => self.link = None,
+                job = jobs.recv() => {
+                    let Some(Job { batch, deadline, reply }) = job else { break };
+                    let mut sent = Vec::with_capacity(batch.messages.len());
+                    if let Err(reason) = self.send(&batch, deadline, &mut sent).await {
+                        sent.resize_with(batch.messages.len(), || Err(reason.clone()));
+                    }
+                    let _ = reply.send(sent);
+                }
+            }
+        }
+        if let Some(Link { sender, _session }) = self.link {
+            let _ = self.wire.ask(sender.close()).await;
+        }
+    }
+
+    /// An error is why the messages that `sent` lacks did not leave.
+    async fn send(&mut self, batch: &Batch, deadline: Instant, sent: &mut Vec<Sent>) -> Result<(), String> {
+        let mut link = match self.link.take() {
+            Some(link) => link,
+            None => self.attach().await.map_err(|error| error.to_string())?,
+        };
+        let envelope = Envelope::new(&self.target.node, &batch.destination, self.target.is_direct);
+        let (mut expired, mut lost) = (pin!(sleep_until(deadline)), pin!(self.wire.lost()));
+        for message in &batch.messages {
+            let id = MessageId::new();
+            let sendable = match envelope.wrap(message, id) {
+                Ok(sendable) => sendable,
+                Err(reason) => {
+                    sent.push(Err(reason));
+                    continue;
+                }
+            };
+            // Unconstrained, so that only a lack of credit can let the deadline win.
+            let send = tokio::task::coop::unconstrained(link.sender.send_batchable(sendable));
+            // A link that fails or is interrupted is dropped, and with it any part of this message.
+            sent.push(tokio::select! {
+                biased;
+                error = &mut lost => return Err(error.to_string()),
+                settlement = send => match settlement {
+                    Ok(settlement) => Ok((id, settlement)),
+                    Err(error @ (SendError::MessageSizeExceeded(_) | SendError::MessageEncodeError)) => {
+                        Err(explain(&error))
+                    }
+                    Err(error) => return Err(explain(&error)),
+                },
+                () = &mut expired => {
+                    let address = &self.target.node.address;
+                    return Err(format!("timed out before sending: the broker takes no more for `{address}`, which may be full"));
+                }
+            });
+        }
+        self.link = Some(link);
+        Ok(())
+    }
+
+    async fn attach(&self) -> Result<Link, BrokerError> {
+        let Target { node, is_direct } = &self.target;
+        let mut session = self.wire.begin().await?;
+        let target = messaging::Target {
+            address: Some(node.terminus.clone()),
+            capabilities: node.capability(self.dialect).map(|name| Array(vec![Symbol::from(name)])),
+            ..messaging::Target::default()
+        };
+        let sender = Sender::builder()
+            .name(Uuid::new_v4().to_string())
+            .target(target)
+            .sender_settle_mode(if *is_direct { SenderSettleMode::Settled } else { SenderSettleMode::Unsettled });
+        let purpose = format!("take messages for `{}`", node.terminus);
+        Ok(Link { sender: self.wire.attach(purpose, sender.attach(&mut session)).await?, _session: session })
+    }
+}
+
+async fn detached(link: Option<&mut Link>) {
+    match link {
+        Some(link) => drop(link.sender.on_detach().await),
+        None => pending().await,
+    }
+}

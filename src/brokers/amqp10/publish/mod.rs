@@ -1,0 +1,138 @@
+//! Publishing: one lane for each place, and an outcome for each message.
+
+mod lane;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fe2o3_amqp::link::{LinkStateError, SendError};
+use fe2o3_amqp::types::messaging::{Outcome as Settlement, Rejected};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, ready};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use self::lane::{Job, Lane, Sent, Target};
+use super::config::{Config, Dialect};
+use super::node::Node;
+use super::wire::{Wire, describe};
+use crate::brokers::{Batch, Details, Outcome};
+
+/// Each lane holds a session and a producer on the broker. Only busy lanes are kept beyond this.
+const MAX_LANES: usize = 256;
+
+pub struct Publisher {
+    config: Arc<Config>,
+    wire: Rc<Wire>,
+    lanes: RefCell<HashMap<Target, Cached>>,
+    turn: Cell<u64>,
+}
+
+struct Cached {
+    /// Each batch that awaits its outcomes holds it too.
+    lane: Rc<Lane>,
+    last_turn: u64,
+}
+
+impl Publisher {
+    pub fn new(config: Arc<Config>, wire: Rc<Wire>) -> Self {
+        Self { config, wire, lanes: RefCell::default(), turn: Cell::new(0) }
+    }
+
+    pub fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        let count = batch.messages.len();
+        let target = match Node::to_write(&self.config, &batch.destination) {
+            Ok(node) => Target { node, is_direct: batch.destination.options.text("mode") == Some("direct") },
+            Err(error) => return ready(vec![Outcome::Refused(error.to_string()); count]).boxed_local(),
+        };
+        let details = details(self.config.dialect, &target);
+        let (lane, wire, patience) = (self.lane(target), Rc::clone(&self.wire), self.config.publish_timeout);
+        let (reply, sent) = oneshot::channel();
+        lane.push(Job { batch, deadline: Instant::now() + patience, reply });
+        async move {
+            let Ok(sent) = sent.await else {
+                return vec![Outcome::Unknown("the broker's client failed".to_owned()); count];
+            };
+            let silence = async {
+                tokio::select! {
+                    () = sleep(patience) => "timed out waiting for the broker's answer".to_owned(),
+                    error = wire.lost() => error.to_string(),
+                }
+            };
+            let outcomes = outcomes(sent, &details, silence).await;
+            drop(lane);
+            outcomes
+        }
+        .boxed_local()
+    }
+
+    fn lane(&self, target: Target) -> Rc<Lane> {
+        let mut lanes = self.lanes.borrow_mut();
+        while lanes.len() >= MAX_LANES && !lanes.contains_key(&target) {
+            // A busy lane stays, or its successor could overtake it.
+            let idle = lanes.iter().filter(|(_, cached)| Rc::strong_count(&cached.lane) == 1);
+            let Some((oldest, _)) = idle.min_by_key(|(_, cached)| cached.last_turn) else { break };
+            let oldest = oldest.clone();
+            lanes.remove(&oldest);
+        }
+        let cached = lanes.entry(target).or_insert_with_key(|target| Cached {
+            lane: Rc::new(Lane::start(Rc::clone(&self.wire), self.config.dialect, target.clone())),
+            last_turn: 0,
+        });
+        cached.last_turn = self.turn.replace(self.turn.get() + 1);
+        Rc::clone(&cached.lane)
+    }
+}
+
+fn details(dialect: Dialect, target: &Target) -> Details {
+    let details = Details::default().text("address", &target.node.terminus);
+    match (dialect, target.node.routing) {
+        (Dialect::Artemis, Some(routing)) => details.text("routing_type", routing.name()),
+        (Dialect::Artemis, None) => details,
+        (Dialect::Solace, _) => details.text("mode", if target.is_direct { "direct" } else { "guaranteed" }),
+    }
+}
+
+/// `silence` says why no more answers will come.
+async fn outcomes(sent: Vec<Sent>, details: &Details, silence: impl Future<Output = String>) -> Vec<Outcome> {
+    let silence = silence.shared();
+    let mut outcomes = Vec::with_capacity(sent.len());
+    for message in sent {
+        outcomes.push(match message {
+            Err(reason) => Outcome::Refused(reason),
+            // Unconstrained, or an answer that is there could yield to the silence.
+            Ok((id, settlement)) => tokio::select! {
+                biased;
+                settlement = tokio::task::coop::unconstrained(settlement) => {
+                    judge(settlement, || details.clone().text("message_id", id.as_str()))
+                }
+                reason = silence.clone() => Outcome::Unknown(reason),
+            },
+        });
+    }
+    outcomes
+}
+
+/// fe2o3-amqp reports a refusal as a successful send.
+fn judge(settlement: Result<Settlement, SendError>, details: impl FnOnce() -> Details) -> Outcome {
+    match settlement {
+        Ok(Settlement::Accepted(_)) => Outcome::Stored(details()),
+        Ok(Settlement::Rejected(Rejected { error: Some(reason) })) => {
+            Outcome::Refused(format!("the broker rejected the message: {}", describe(&reason)))
+        }
+        Ok(_) => Outcome::Refused("the broker did not take the message".to_owned()),
+        Err(error) => Outcome::Unknown(format!("no answer came: {}", explain(&error))),
+    }
+}
+
+fn explain(error: &SendError) -> String {
+    match error {
+        SendError::LinkStateError(
+            LinkStateError::RemoteClosedWithError(reason) | LinkStateError::RemoteDetachedWithError(reason),
+        ) => format!("the broker ended the link: {}", describe(reason)),
+        SendError::LinkStateError(_) => "the link to the broker was lost".to_owned(),
+        other => other.to_string(),
+    }
+}
