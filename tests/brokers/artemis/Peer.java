@@ -20,6 +20,7 @@ import org.apache.activemq.artemis.utils.JsonLoader;
  * {"manage": OPERATION, "resource", "arguments"}      gives the result
  * </pre>
  */
+@SuppressWarnings("deprecation")
 public class Peer {
   static final Map<String, MessageConsumer> listeners = new HashMap<>();
   static Session session;
@@ -46,7 +47,8 @@ public class Peer {
     var answer = JsonLoader.createArrayBuilder();
     if (request.containsKey("write")) {
       try (var producer = session.createProducer(place(request))) {
-        for (var message : request.getJsonArray("write").getValuesAs(JsonObject.class)) producer.send(build(message));
+        var messages = request.getJsonArray("write");
+        for (int index = 0; index < messages.size(); index++) producer.send(build(messages.getJsonObject(index)));
       }
     } else if (request.containsKey("listen")) {
       String selector = request.getString("selector", null), group = request.getString("group", null);
