@@ -8,15 +8,14 @@ use serde::Deserialize;
 
 use crate::brokers::{DefaultPorts, Endpoint, Settings, Tls};
 
+const PORTS: DefaultPorts = DefaultPorts { plain: 5672, tls: 5671 };
 const DEFAULT_PUBLISH_TIMEOUT_MS: u32 = 30_000;
 const DEFAULT_MANAGEMENT_ADDRESS: &str = "activemq.management";
 
 pub struct Config {
     pub dialect: Dialect,
-    /// Always plain TCP: fe2o3-amqp allows SASL EXTERNAL only over TLS that it has set up itself.
     pub endpoint: Endpoint,
     pub host: String,
-    pub tls: Option<Tls>,
     pub login: SaslProfile,
     pub publish_timeout: Duration,
     /// Where Artemis takes management calls.
@@ -53,19 +52,18 @@ impl Config {
             Dialect::Artemis => (settings.get("management_address"), settings.get("create_groups").unwrap_or(true)),
             Dialect::Solace => (None, false),
         };
-        let port = if tls.is_some() { 5671 } else { 5672 };
-        let (endpoint, url) = Endpoint::from_settings(url, None, DefaultPorts { plain: port, tls: port }, settings)?;
+        let has_certificate = tls.as_ref().is_some_and(|tls| tls.cert_file.is_some());
+        let (endpoint, url) = Endpoint::from_settings(url, tls, PORTS, settings)?;
         if !matches!(url.path(), "" | "/") || url.query().is_some() {
             settings.fault("url", format!("can have nothing after the port, as in {}://host:5672", dialect.name()));
             return None;
         }
-        let login = login(mechanism, &endpoint, tls.as_ref());
+        let login = login(mechanism, &endpoint, has_certificate);
         Some(Self {
             dialect,
             host: url.host_str()?.trim_matches(['[', ']']).to_owned(),
             login: login.map_err(|(key, fault)| settings.fault(key, fault)).ok()?,
             endpoint,
-            tls,
             publish_timeout: Duration::from_millis(timeout_ms.into()),
             management_address: management_address.unwrap_or_else(|| DEFAULT_MANAGEMENT_ADDRESS.to_owned()),
             create_groups,
@@ -77,9 +75,8 @@ impl Config {
 fn login(
     mechanism: Option<Mechanism>,
     endpoint: &Endpoint,
-    tls: Option<&Tls>,
+    has_certificate: bool,
 ) -> Result<SaslProfile, (&'static str, &'static str)> {
-    let has_certificate = tls.is_some_and(|tls| tls.cert_file.is_some());
     match (mechanism, endpoint.username.clone(), endpoint.password.clone()) {
         (None | Some(Mechanism::Plain), Some(username), password) => {
             Ok(SaslProfile::Plain { username, password: password.unwrap_or_default() })

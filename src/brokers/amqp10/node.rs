@@ -86,6 +86,8 @@ impl Node {
             ("queue", Some("multicast")) => {
                 return Err(InvalidOption::new("routing_type", "cannot be `multicast` with `queue`, which is anycast"));
             }
+            // Artemis drops a message whose type is not that of the queue, and only it knows that type.
+            ("queue", None) if config.dialect == Dialect::Artemis && name.contains("::") => None,
             ("queue", _) | (_, Some("anycast")) => Some(Routing::Anycast),
             (_, given) => given.map(|_| Routing::Multicast),
         };

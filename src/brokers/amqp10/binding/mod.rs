@@ -1,10 +1,12 @@
 //! How an event lies in an AMQP message.
 
+mod encoded;
 mod read;
 mod value;
 mod write;
 
-pub use read::{Incoming, Reader};
+pub use encoded::Encoded;
+pub use read::Reader;
 pub use write::{Envelope, MessageId};
 
 /// JMS can set and select on a property with this prefix, but not on one with `cloudEvents:`.

@@ -4,19 +4,16 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use fe2o3_amqp::types::messaging::{self, AmqpValue, Body, MessageId, Properties};
-use fe2o3_amqp::types::primitives::{LazyValue, SimpleValue};
+use fe2o3_amqp::types::primitives::SimpleValue;
 use uuid::Uuid;
 
 use super::super::config::Dialect;
 use super::super::node::Node;
-use super::PREFIX;
 use super::value::{Content, rfc3339};
+use super::{Encoded, PREFIX};
 use crate::event::{Message, Origin, attribute};
 
 const PREFIXES: [&str; 2] = [PREFIX, "cloudEvents:"];
-
-/// A body's values stay encoded: fe2o3-amqp would decode them to any depth, until the stack overflows.
-pub type Incoming = messaging::Message<Body<LazyValue>>;
 
 /// Reads the messages of one node.
 pub struct Reader {
@@ -42,7 +39,7 @@ impl Reader {
         }
     }
 
-    pub fn read(&self, incoming: Incoming) -> Message {
+    pub fn read(&self, incoming: messaging::Message<Body<Encoded>>) -> Message {
         let properties = incoming.properties.unwrap_or_default();
         let content = content(incoming.body);
         let mut message = content.payload.map_or_else(Message::default, Message::from_payload);
@@ -85,7 +82,7 @@ impl Reader {
     }
 }
 
-fn content(body: Body<LazyValue>) -> Content {
+fn content(body: Body<Encoded>) -> Content {
     match body {
         Body::Empty => Content::default(),
         Body::Data(sections) => {
@@ -95,16 +92,18 @@ fn content(body: Body<LazyValue>) -> Content {
             });
             Content { payload: joined.map(Bytes::from), implied_type: None }
         }
-        Body::Value(AmqpValue(value)) => Content::of_value(value.into_bytes()),
-        Body::Sequence(sections) => Content::of_sequence(
-            sections.into_iter().flat_map(|section| section.0).map(LazyValue::into_bytes).collect(),
-        ),
+        Body::Value(AmqpValue(Encoded(value))) => Content::of_value(value),
+        Body::Sequence(sections) => {
+            Content::of_sequence(sections.into_iter().flat_map(|section| section.0).map(|item| item.0).collect())
+        }
     }
 }
 
 /// `may_be_literal` bounds the searches for a repeated name.
 fn push_property(message: &mut Message, name: &str, value: &SimpleValue, may_be_literal: bool) {
     let (text, is_literal) = match value {
+        // Artemis leaves it on every message of Core JMS.
+        SimpleValue::Null if name == "JMSXDeliveryCount" => return,
         SimpleValue::Null => return message.push_header(name, None),
         SimpleValue::Binary(bytes) => return message.push_native_header(&PREFIXES, name, Some(bytes)),
         SimpleValue::String(text) => (Cow::from(text), false),

@@ -10,7 +10,7 @@ use uuid::fmt::Hyphenated;
 
 use super::super::node::Node;
 use super::PREFIX;
-use crate::brokers::Destination;
+use crate::brokers::{Destination, Details};
 use crate::event::{Attribute, Message, attribute};
 
 /// What the messages of one batch have in common.
@@ -22,9 +22,9 @@ pub struct Envelope<'a> {
     now_ms: i64,
 }
 
-/// `ID:` and a UUID, which every JMS client shows as it is.
+/// A UUID, the only kind of id that Artemis hands on to Core JMS.
 #[derive(Clone, Copy)]
-pub struct MessageId([u8; 3 + Hyphenated::LENGTH]);
+pub struct MessageId(Uuid);
 
 impl<'a> Envelope<'a> {
     pub fn new(node: &'a Node, destination: &'a Destination, is_direct: bool) -> Self {
@@ -47,7 +47,7 @@ impl<'a> Envelope<'a> {
     pub fn wrap(&self, message: &Message, id: MessageId) -> Result<messaging::Message<Body<Value>>, String> {
         let correlation_id = self.correlation_id.or_else(|| message.attribute(attribute::CORRELATION_ID));
         let properties = Properties {
-            message_id: Some(messaging::MessageId::String(id.as_str().to_owned())),
+            message_id: Some(messaging::MessageId::Uuid(id.0.into_bytes().into())),
             to: Some(self.to.to_owned()),
             correlation_id: correlation_id.map(|id| messaging::MessageId::String(id.to_owned())),
             content_type: message.content_type().filter(|text| text.is_ascii()).map(Symbol::from),
@@ -69,14 +69,15 @@ impl<'a> Envelope<'a> {
 
 impl MessageId {
     pub fn new() -> Self {
-        let mut id = Self([0; _]);
-        id.0[..3].copy_from_slice(b"ID:");
-        Uuid::new_v4().hyphenated().encode_lower(&mut id.0[3..]);
-        id
+        Self(Uuid::new_v4())
     }
 
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).expect("a UUID is ASCII")
+    /// Adds it as JMS shows it.
+    pub fn add_to(self, details: Details) -> Details {
+        let mut text = [0; 3 + Hyphenated::LENGTH];
+        text[..3].copy_from_slice(b"ID:");
+        self.0.hyphenated().encode_lower(&mut text[3..]);
+        details.text("message_id", str::from_utf8(&text).expect("a UUID is ASCII"))
     }
 }
 

@@ -10,11 +10,15 @@ use fe2o3_amqp::link::receiver::{CreditMode, TerminalDeliveryState};
 use fe2o3_amqp::link::{LinkStateError, RecvError};
 use fe2o3_amqp::session::SessionHandle;
 use fe2o3_amqp::types::definitions::SenderSettleMode;
-use fe2o3_amqp::types::messaging::{Body, Outcome, Released, Source, TerminusDurability, TerminusExpiryPolicy};
-use fe2o3_amqp::types::primitives::{Array, LazyValue, Symbol, Value};
+use fe2o3_amqp::types::messaging::{
+    Body, DeleteOnClose, Modified, Outcome, Released, Source, TerminusDurability, TerminusExpiryPolicy,
+};
+use fe2o3_amqp::types::primitives::{Array, Symbol, Value};
+use serde::Deserialize;
+use serde::de::value::{self, MapAccessDeserializer, MapDeserializer};
 use uuid::Uuid;
 
-use super::super::binding::{Incoming, Reader};
+use super::super::binding::{Encoded, Reader};
 use super::super::config::{Config, Dialect};
 use super::super::node::Node;
 use super::super::wire::{Wire, describe};
@@ -33,7 +37,7 @@ pub struct Link {
     reader: Reader,
     credit: Credit,
     open: HashMap<Tag, DeliveryInfo>,
-    /// Messages that are no valid AMQP, and have yet to be rejected.
+    /// Messages that are no valid AMQP, and have yet to be returned.
     unreadable: Vec<DeliveryInfo>,
 }
 
@@ -67,7 +71,10 @@ impl Link {
     /// Asks for more messages if it is time to. Dropping the future loses nothing.
     pub async fn prepare(&mut self, wire: &Wire, window: Window) -> Result<(), BrokerError> {
         while let Some(unreadable) = self.unreadable.pop() {
-            self.receiver.reject(unreadable, None).await.map_err(|error| wire.broken(error))?;
+            // A rejected message is lost where the broker has no address for dead letters.
+            let not_here =
+                Modified { delivery_failed: Some(true), undeliverable_here: Some(true), message_annotations: None };
+            self.receiver.modify(unreadable, not_here).await.map_err(|error| wire.broken(error))?;
         }
         if let Some(credit) = self.credit.due(window) {
             self.receiver.set_credit(credit).await.map_err(|error| wire.broken(error))?;
@@ -84,17 +91,18 @@ impl Link {
         context: &mut Context<'_>,
     ) -> Poll<Result<Option<Delivery>, BrokerError>> {
         // The receiver keeps the waker, and the first frames of a message, when this future is dropped.
-        let received = ready!(pin!(self.receiver.recv::<Body<LazyValue>>()).poll(context));
+        let received = ready!(pin!(self.receiver.recv::<Body<Encoded>>()).poll(context));
         Poll::Ready(match received {
             Ok(delivery) => {
-                let (info, incoming): (_, Incoming) = delivery.into_parts();
+                let (info, incoming) = delivery.into_parts();
                 let message = self.reader.read(incoming);
                 self.credit.note_taken(message.size());
                 self.open.insert(tag, info);
                 Ok(Some(Delivery { message, tag, mark: None }))
             }
             Err(RecvError::MessageDecode(error)) => {
-                tracing::warn!(address = self.node.terminus, "rejected a message that is no valid AMQP");
+                let cause = error.source.to_string();
+                tracing::warn!(address = self.node.terminus, cause, "left a message that is no valid AMQP to others");
                 self.credit.note_taken(0);
                 self.unreadable.push(error.info);
                 Ok(None)
@@ -162,11 +170,19 @@ fn source(dialect: Dialect, node: &Node, is_endpoint: bool, selector: Option<&st
         source = source.capabilities(Array(capabilities));
     }
     if let Some(selector) = selector {
-        let filter = serde_amqp::described::Described {
-            descriptor: serde_amqp::descriptor::Descriptor::Code(SELECTOR_FILTER),
-            value: Value::String(selector.to_owned()),
-        };
-        source = source.add_to_filter("jms-selector", filter);
+        source = source.add_to_filter_using_legacy_format("jms-selector", selector_filter(selector));
     }
     source.build()
+}
+
+/// fe2o3-amqp exports no name for a described value or its descriptor, so this refills a ready-made one.
+fn selector_filter(selector: &str) -> Value {
+    const ULONG: u8 = 0x80;
+    let mut filter = Value::from(DeleteOnClose {});
+    if let Value::Described(described) = &mut filter {
+        let code = MapDeserializer::<_, value::Error>::new([(ULONG, SELECTOR_FILTER)].into_iter());
+        described.descriptor = Deserialize::deserialize(MapAccessDeserializer::new(code)).expect("a descriptor");
+        described.value = selector.into();
+    }
+    filter
 }

@@ -106,7 +106,7 @@ async fn outcomes(sent: Vec<Sent>, details: &Details, silence: impl Future<Outpu
             Ok((id, settlement)) => tokio::select! {
                 biased;
                 settlement = tokio::task::coop::unconstrained(settlement) => {
-                    judge(settlement, || details.clone().text("message_id", id.as_str()))
+                    judge(settlement, || id.add_to(details.clone()))
                 }
                 reason = silence.clone() => Outcome::Unknown(reason),
             },

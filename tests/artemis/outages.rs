@@ -1,0 +1,49 @@
+//! A broker that goes silent is noticed, and nothing is claimed that it did not say.
+
+use serde_json::json;
+use testkit::{Relay, eventually, required_env, unique};
+
+use crate::{count, expect, gateway_with, publish, subscribe};
+
+#[test]
+#[ignore = "needs Artemis"]
+fn an_answer_that_is_lost_is_unknown_and_is_not_sent_again() {
+    let (relay, url) = Relay::for_url(&required_env("TEST_ARTEMIS_URL"));
+    let (gateway, queue) = (gateway_with(&url, ""), unique("unknown"));
+    gateway.wait_ready();
+    publish(&gateway, &format!("queue={queue}"), 0..1);
+    relay.stall_replies();
+    let result = std::thread::scope(|scope| {
+        let request = gateway.post(&format!("/events?queue={queue}")).json(&json!({"n": 1}));
+        let call = scope.spawn(move || request.send().lines().remove(0));
+        eventually("the broker has it", || count(&queue, "messageCount") == 2);
+        relay.cut();
+        call.join().expect("a result")
+    });
+    assert_eq!((&result["published"], &result["maybe_published"]), (&json!(false), &json!(true)), "{result}");
+    relay.heal();
+    gateway.wait_ready();
+    publish(&gateway, &format!("queue={queue}"), 2..3);
+    expect(&mut subscribe(&gateway, &format!("queue={queue}")), 0..3);
+}
+
+#[test]
+#[ignore = "needs Artemis"]
+fn silence_is_an_outage_even_in_a_blocked_write_but_idleness_is_not() {
+    let (relay, url) = Relay::for_url(&required_env("TEST_ARTEMIS_URL"));
+    let (gateway, idle, topic) = (gateway_with(&url, ""), crate::gateway(), unique("silent"));
+    gateway.wait_ready();
+    let query = format!("topic={topic}");
+    let (mut patient, mut cut_off) = (subscribe(&idle, &query), subscribe(&gateway, &query));
+    publish(&gateway, &format!("{query}-2"), 0..1);
+    let request = gateway.post(&format!("/events?{query}-2&lines=true")).body(("x".repeat(4 << 20) + "\n").repeat(4));
+    relay.stall();
+    let results = request.send().lines();
+    assert!(results[0]["error_description"].as_str().is_some_and(|text| !text.contains("timed out")), "{results:?}");
+    assert!(results.len() == 4 && results.iter().all(|result| result["published"] == false), "{results:?}");
+    assert_eq!(cut_off.message().json()["error"], "connection_unavailable");
+
+    publish(&idle, &query, 0..1);
+    expect(&mut patient, 0..1);
+    assert!(!idle.logs().contains("unavailable"));
+}
