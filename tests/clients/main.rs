@@ -1,0 +1,13 @@
+//! The gateway as its users meet it: from a browser, the SDKs, the manual's examples, a proxy and the packages.
+
+mod browser;
+mod console;
+#[cfg(feature = "kafka")]
+mod event_source;
+mod manual;
+mod nginx;
+mod packages;
+mod program;
+mod recipes;
+mod sdks;
+mod websocket;
