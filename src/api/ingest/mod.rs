@@ -20,6 +20,7 @@ mod upload;
 
 use std::time::Instant;
 
+use ::http::Version;
 use ::http::request::Parts;
 
 use self::answer::Answer;
@@ -60,6 +61,7 @@ async fn publish(call: &Call, plan: &PublishPlan, head: &Parts, mut content: Con
         Ok(form) => form,
         Err(error) => return answer.reject(error.into(), plan).await,
     };
+    let holds_results = !content.is_chunked() && is_proxied(head);
     let mut reader = Reader::new(call, plan, &form);
     let source = if form.by_line {
         Source::of_lines(content, reader)
@@ -81,8 +83,14 @@ async fn publish(call: &Call, plan: &PublishPlan, head: &Parts, mut content: Con
     if plan.transaction {
         Box::pin(transaction::serve(call, plan, source, answer)).await;
     } else {
-        Box::pin(upload::serve(call, plan, source, answer)).await;
+        Box::pin(upload::serve(call, plan, source, answer, holds_results)).await;
     }
+}
+
+/// nginx speaks HTTP/1.0 unless told otherwise.
+fn is_proxied(head: &Parts) -> bool {
+    head.version == Version::HTTP_10
+        || ["x-forwarded-for", "forwarded", "via"].iter().any(|name| head.headers.contains_key(*name))
 }
 
 async fn single(call: &Call, plan: &PublishPlan, reader: &Reader<'_>, input: Ingested, answer: Answer<'_>) {

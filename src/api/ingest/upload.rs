@@ -25,9 +25,10 @@ const READ_PATIENCE: Duration = Duration::from_secs(300);
 /// Invalid input never waits for a broker, so the shard's other connections get a turn this often.
 const FAILURES_PER_TURN: u64 = 8192;
 
-pub async fn serve(call: &Call, plan: &PublishPlan, source: Source<'_>, answer: Answer<'_>) {
+pub async fn serve(call: &Call, plan: &PublishPlan, source: Source<'_>, answer: Answer<'_>, holds_results: bool) {
     let mut upload = Upload {
         call,
+        holds_results,
         errors_only: plan.errors_only,
         source,
         is_drained: false,
@@ -49,6 +50,8 @@ pub async fn serve(call: &Call, plan: &PublishPlan, source: Source<'_>, answer: 
 
 struct Upload<'a> {
     call: &'a Call,
+    /// No result leaves before the body has arrived, because nginx sends no more of it once it sees a response.
+    holds_results: bool,
     errors_only: bool,
     source: Source<'a>,
     /// All that has arrived is in the pipeline, or answered.
@@ -138,7 +141,7 @@ impl Upload<'_> {
     }
 
     fn write_backlog(&mut self) {
-        if self.backlog.is_empty() || self.source.is_status_open() {
+        if self.backlog.is_empty() || self.source.is_status_open() || (self.holds_results && self.expects_input()) {
             return;
         }
         let mut stream = match std::mem::replace(&mut self.output, Output::Gone) {
