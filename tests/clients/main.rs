@@ -1,4 +1,5 @@
 //! The gateway as its users meet it: from a browser, the SDKs, the manual's examples, a proxy and the packages.
+#![allow(clippy::unwrap_used)]
 
 mod browser;
 mod console;
