@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::Limits;
 use super::feed::Feeds;
-use crate::brokers::{Broker, BrokerError, Capabilities};
+use crate::brokers::{Broker, BrokerError, Capabilities, Interest, Position, Start};
 
 pub struct Connection {
     name: String,
@@ -59,6 +59,12 @@ impl Connection {
 
     pub fn limits(&self) -> &Limits {
         &self.limits
+    }
+
+    /// A broker with positions may still have none for this subscription, as on a queue.
+    pub fn has_positions(&self, interest: &Interest) -> bool {
+        let resumed = || Interest { start: Start::After(Position::new()), ..interest.clone() };
+        self.capabilities().positions && interest.group.is_none() && self.broker.check_interest(&resumed()).is_ok()
     }
 
     /// The state of the worst of its links.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::brokers::{Cursor, InvalidOption, Lane, Mark, Position};
+use crate::brokers::{BrokerError, Cursor, InvalidOption, Lane, Mark, Position, Start};
 
 pub const MAX_TOKEN_BYTES: usize = 4096;
 
@@ -52,6 +52,18 @@ fn parse(token: &str) -> Option<Position> {
         Some((Lane { topic: current.clone()?, partition }, Cursor(cursor)))
     });
     lanes.collect()
+}
+
+/// A token that knows none of the lanes at which reading `began` would replay them all in silence.
+pub(super) fn check_resumed(asked: &Start, began: Option<&Position>) -> Result<(), BrokerError> {
+    match (asked, began) {
+        (Start::After(token), Some(began))
+            if !token.is_empty() && !began.is_empty() && !began.keys().any(|lane| token.contains_key(lane)) =>
+        {
+            Err(BrokerError::PositionExpired("the position token is for other topics".to_owned()))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Moves the position on to the mark, and says whether that was a move. An event that is

@@ -65,3 +65,66 @@ fn the_events_of_a_client_that_reads_nothing_go_to_another_after_ack_timeout() {
     let mut other = gateway.subscribe(Transport::Ndjson, "/events/t?group=g");
     while number(&other.event()) != 0 {}
 }
+
+#[test]
+fn data_with_a_key_like_a_commands_is_published_in_its_transaction() {
+    let gateway = Gateway::start();
+    let mut worker = gateway.subscribe(Transport::WebSocket, "/events/in?group=g&acks=client&publish_topic=out");
+    worker.command_ok(&json!({ "begin": true }));
+    worker.send_text(r#"{"commit":"9f2c","repo":"x"}"#);
+    worker.command_ok(&json!({ "commit": true }));
+    assert_eq!(gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest").event()["data"]["repo"], "x");
+}
+
+#[test]
+fn a_malformed_command_spoils_its_transaction() {
+    let gateway = Gateway::start();
+    for malformed in [r#"{"ack":7}"#, r#"{"next":true,"page":2}"#] {
+        let mut worker = gateway.subscribe(Transport::WebSocket, "/events/in?group=g&acks=client&publish_topic=out");
+        for frame in [r#"{"begin":true}"#, "output", malformed, r#"{"commit":true}"#] {
+            worker.send_text(frame);
+        }
+        let answer =
+            std::iter::repeat_with(|| worker.message().json()).find(|frame| frame["command"] == "commit").unwrap();
+        assert_eq!(answer["error"], "publish_error", "{answer}");
+    }
+    assert!(gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest&poll_timeout=0").rest().is_empty());
+}
+
+#[test]
+fn frames_behind_a_refused_begin_are_not_published() {
+    let gateway = Gateway::start();
+    let mut socket = gateway.subscribe(Transport::WebSocket, "/events/in?control=true&publish_topic=out");
+    for frame in [r#"{"begin":true}"#, r#"{"n":0}"#, r#"{"rollback":true}"#, r#"{"n":1}"#] {
+        socket.send_text(frame);
+    }
+    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
+}
+
+#[test]
+fn a_stalled_batch_worker_keeps_nothing_from_its_group() {
+    let gateway = Gateway::start();
+    let mut stalled =
+        gateway.subscribe(Transport::Ndjson, "/events/t?group=g&acks=next&max_batch_records=10&ack_timeout=300");
+    publish_numbers(&gateway, "/events/t", 0..1, 0);
+    stalled.event();
+    publish_numbers(&gateway, "/events/t", 1..6, 0);
+    assert_eq!(gateway.subscribe(Transport::Ndjson, "/events/t?group=g&take=6").rest().len(), 6);
+}
+
+#[test]
+fn max_in_flight_holds_for_batches_too() {
+    let gateway = Gateway::start();
+    publish_numbers(&gateway, "/events/t", 0..9, 0);
+    for acks in ["client", "next"] {
+        let target = format!("/events/t?group={acks}&from=earliest&acks={acks}&max_in_flight=2&max_batch_records=50");
+        assert_eq!(gateway.subscribe(Transport::Ndjson, &target).event().as_array().unwrap().len(), 2);
+    }
+}
+
+#[test]
+fn a_short_poll_timeout_still_waits_for_the_first_fetch() {
+    let gateway = Gateway::start();
+    publish_numbers(&gateway, "/events/t", 0..3, 0);
+    assert_eq!(gateway.subscribe(Transport::Ndjson, "/events/t?from=earliest&poll_timeout=0").rest().len(), 3);
+}

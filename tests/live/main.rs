@@ -5,6 +5,8 @@ mod feeds_are_shared;
 #[cfg(feature = "kafka")]
 mod feeds_keep_every_partition_whole;
 mod sse;
+#[cfg(feature = "kafka")]
+mod tokens_fit_their_topics;
 mod websocket;
 
 use serde_json::{Value, json};

@@ -134,3 +134,10 @@ fn a_transaction_past_its_limit_publishes_nothing() {
     assert!(answer["error_description"].as_str().unwrap().contains("4096 bytes"), "{answer}");
     assert!(gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest&poll_timeout=200").rest().is_empty());
 }
+
+#[test]
+fn heartbeats_do_not_keep_a_silent_peer() {
+    let gateway = gateway("embedded://", "", "[limits]\nsilent_peer_timeout_ms = 600");
+    let _silent = gateway.subscribe(Transport::WebSocket, "/events/t?heartbeat=20");
+    crate::expect_feeds(&gateway, 0);
+}

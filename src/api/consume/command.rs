@@ -43,7 +43,7 @@ enum Ids {
 }
 
 impl Command {
-    /// `None` unless the text is a JSON object that has a command's key and is no event.
+    /// `None` unless the text is a JSON object that has a command's key and cannot be taken for data.
     pub fn parse(text: &[u8]) -> Option<Result<Self, ApiError>> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let members: BTreeMap<String, &RawValue> = serde_json::from_slice(text).ok()?;
@@ -51,10 +51,13 @@ impl Command {
         if members.contains_key("specversion") {
             return None;
         }
-        Some(match members.len() {
-            1 => Self::read(name, value.get()),
-            _ => Err(ApiError::bad_request(format!("a command has one key, and this has others beside `{name}`"))),
-        })
+        let command = Self::read(name, value.get());
+        if members.len() == 1 {
+            return Some(command);
+        }
+        // `{"commit":"9f2c","repo":"x"}` can only be data, but `{"next":true,"page":2}` could be either.
+        let advice = "a command has one key, and data like this must go in a structured event or a binary frame";
+        command.ok().map(|_| Err(ApiError::bad_request(format!("`{name}` stands beside other keys: {advice}"))))
     }
 
     pub fn unknown() -> ApiError {

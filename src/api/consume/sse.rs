@@ -8,8 +8,8 @@ use bytes::Bytes;
 use super::ndjson::write_array;
 use super::stream::{Dialect, Stream};
 use crate::api::{ApiError, Call, Transport};
-use crate::brokers::{BrokerError, Interest, InvalidOption, Position, Start};
-use crate::engine::{ConsumePlan, Encoding, Format, Layout, Link, Parcel, Subscription, token};
+use crate::brokers::{BrokerError, InvalidOption, Start};
+use crate::engine::{ConsumePlan, Encoding, Format, Layout, Parcel, Subscription, token};
 use crate::event::{Raw, Received};
 use crate::http::Responder;
 
@@ -69,7 +69,7 @@ async fn subscribe(call: &Call, last_event_id: Option<&HeaderValue>) -> Result<O
     if last_event_id.is_some() && link.require_connected().is_err() {
         return Err(Refusal::NotNow);
     }
-    let resumed = last_event_id.filter(|_| has_positions(link, &plan.interest));
+    let resumed = last_event_id.filter(|_| link.connection().has_positions(&plan.interest));
     if let Some(id) = resumed {
         let position = id.to_str().ok().and_then(|id| token::decode(id).ok());
         let refusal =
@@ -99,15 +99,6 @@ async fn subscribe(call: &Call, last_event_id: Option<&HeaderValue>) -> Result<O
         (None, None) => {}
     }
     Ok(Opened { plan, subscription, opening })
-}
-
-/// A broker with positions may still have none here, as on a queue.
-fn has_positions(link: &Link, interest: &Interest) -> bool {
-    let resumed = || Interest { start: Start::After(Position::new()), ..interest.clone() };
-    let connection = link.connection();
-    connection.capabilities().positions
-        && interest.group.is_none()
-        && connection.broker().check_interest(&resumed()).is_ok()
 }
 
 fn write_event(event: &Received<'_>, encoding: &Encoding, token: Option<&str>, out: &mut Vec<u8>) {

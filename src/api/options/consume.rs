@@ -45,9 +45,11 @@ impl Resolver<'_> {
             timeout: wait(&values, "batch_timeout").unwrap_or(BATCH_TIMEOUT),
         });
         let one_batch = batching.map_or(1, |batching| batching.max_records);
-        let max_in_flight = values.number("max_in_flight").unwrap_or(MAX_IN_FLIGHT).max(one_batch);
-        let max_open = if client_acks { max_in_flight } else { OPEN_DELIVERIES.max(one_batch) };
+        let max_in_flight = values.number("max_in_flight").unwrap_or(MAX_IN_FLIGHT.max(one_batch));
+
         let (take, drop) = (values.number::<u64>("take"), values.number("drop").unwrap_or(0));
+        let needed = take.and_then(|take| usize::try_from(take.saturating_add(drop)).ok()).unwrap_or(usize::MAX);
+        let max_open = if client_acks { max_in_flight.min(needed.max(1)) } else { OPEN_DELIVERIES.max(one_batch) };
         let commands = client_acks || values.flag("control") == Some(true);
         let interest = Interest {
             at_least_once: acks != AckMode::BeforeWrite,
@@ -57,6 +59,10 @@ impl Resolver<'_> {
             ..self.interest(&values)?
         };
         self.route.connection.broker().check_interest(&interest)?;
+        if values.flag("positions") == Some(true) && !self.route.connection.has_positions(&interest) {
+            let reason = format!("is beyond what this subscription reads on the {} broker", self.broker().name);
+            values.rule_out(&["positions"], &reason)?;
+        }
         let heartbeat = wait(&values, "heartbeat").or((transport == Transport::Sse).then_some(SSE_HEARTBEAT));
         Ok(ConsumePlan {
             interest,

@@ -42,6 +42,7 @@ impl FeedReader {
     pub async fn open(link: &Rc<Link>, interest: &Interest, wants_tokens: bool) -> Result<Self, BrokerError> {
         let key = Interest { start: Start::Latest, limit: None, max_open: FETCH_EVENTS, ..interest.clone() };
         let place = Place::find(Rc::clone(link), Arc::new(key), interest.start.clone()).await?;
+        token::check_resumed(&interest.start, place.position.as_deref())?;
         Ok(Self { link: Rc::clone(link), place, moving: None, wants_tokens })
     }
 

@@ -118,7 +118,7 @@ impl Subscription {
     /// Goes on returning overdue events while the transport waits for a stalled client.
     pub async fn tend(&mut self) -> std::convert::Infallible {
         loop {
-            sleep_until(self.control().and_then(|control| control.return_overdue(Instant::now()))).await;
+            sleep_until(self.return_overdue(Instant::now())).await;
         }
     }
 
@@ -132,10 +132,11 @@ impl Subscription {
 
     fn decide(&mut self) -> Result<Move, BrokerError> {
         let now = Instant::now();
-        let (mut window, mut has_ended, mut awaits_client, mut next_due) = (usize::MAX, false, false, None);
+        let next_due = self.return_overdue(now);
+        let (mut window, mut has_ended, mut awaits_client) = (usize::MAX, false, false);
         if let Source::Own(control) = &mut self.source {
             control.failure.clone().map_or(Ok(()), Err)?;
-            next_due = control.return_overdue(now);
+
             if self.pace.is_sated() && control.is_mid_batch {
                 self.pace.take_one_more();
             }
@@ -160,6 +161,15 @@ impl Subscription {
             Move::Wait { fetch, until } => Move::Wait { fetch, until: until.into_iter().chain(next_due).min() },
             other => other,
         })
+    }
+
+    fn return_overdue(&mut self, now: Instant) -> Option<Instant> {
+        let Source::Own(control) = &mut self.source else { return None };
+        let next_due = control.return_overdue(now, &mut self.queue);
+        if self.queue.is_empty() {
+            self.queued_bytes = 0;
+        }
+        next_due
     }
 
     /// Accounts for the parcels that a read added behind the first `had`.

@@ -2,7 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use crate::brokers::Start;
 use crate::engine::{Batching, ConsumePlan};
+
+/// What a broker gets to bring events that it already has, however short `poll_timeout` is.
+const FIRST_FETCH: Duration = Duration::from_millis(500);
 
 pub(super) struct Pace {
     to_drop: u64,
@@ -42,6 +46,10 @@ pub(super) enum Move {
 
 impl Pace {
     pub fn new(plan: &ConsumePlan, now: Instant) -> Self {
+        let interest = &plan.interest;
+        let may_have_backlog =
+            interest.start != Start::Latest || interest.group.is_some() || interest.options.contains("queue");
+        let grace = plan.poll_timeout.filter(|_| may_have_backlog).map(|timeout| FIRST_FETCH.saturating_sub(timeout));
         Self {
             to_drop: plan.drop,
             to_take: plan.take,
@@ -49,7 +57,7 @@ impl Pace {
             poll_timeout: plan.poll_timeout,
             heartbeat: plan.heartbeat.filter(|interval| !interval.is_zero()),
             batching: plan.batching,
-            asking_since: now,
+            asking_since: now + grace.unwrap_or_default(),
             last_write: now,
             batch_closes_at: None,
         }
@@ -96,7 +104,9 @@ impl Pace {
         let ready = supply.queued.min(room);
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         let is_over = is_due(self.ends_at);
-        if ready > 0 {
+        if ready == 0 {
+            self.batch_closes_at = None;
+        } else {
             let timeout = self.batching.map_or(Duration::ZERO, |batching| batching.timeout);
             self.batch_closes_at = self.batch_closes_at.or_else(|| now.checked_add(timeout));
             if ready == room || supply.is_final || is_over || is_due(self.batch_closes_at) {

@@ -17,12 +17,13 @@ type Reply<T> = oneshot::Sender<Result<T, BrokerError>>;
 pub(super) struct RemoteConsumer {
     orders: mpsc::UnboundedSender<Order>,
     /// Holds one fetch at most, since only one is ever asked for, and perhaps the error that ends all.
-    fetches: mpsc::UnboundedReceiver<Result<Fetched, BrokerError>>,
+    fetches: mpsc::UnboundedReceiver<Result<Option<Fetched>, BrokerError>>,
     is_fetching: bool,
 }
 
 enum Order {
     Fetch(usize),
+    Withdraw,
     Ack(Vec<Tag>),
     Nack(Vec<Delivery>),
     Transact(Vec<Batch>, Vec<Tag>, Reply<Vec<Outcome>>),
@@ -35,7 +36,7 @@ struct FarEnd {
     client: Rc<dyn Client>,
     consumer: Box<dyn Consumer>,
     orders: mpsc::UnboundedReceiver<Order>,
-    fetches: mpsc::UnboundedSender<Result<Fetched, BrokerError>>,
+    fetches: mpsc::UnboundedSender<Result<Option<Fetched>, BrokerError>>,
     failure: Option<BrokerError>,
 }
 
@@ -56,7 +57,8 @@ impl RemoteConsumer {
 
     /// Dropping the future loses nothing: the next call gets this one's answer. With a `max` of 0
     /// it asks for nothing, and only waits for what was asked for before, or for a failure.
-    pub async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+    /// `None` answers a fetch that was withdrawn.
+    pub async fn fetch(&mut self, max: usize) -> Result<Option<Fetched>, BrokerError> {
         if max > 0 && !self.is_fetching {
             self.is_fetching = true;
             self.order(Order::Fetch(max));
@@ -64,6 +66,12 @@ impl RemoteConsumer {
         let fetched = self.fetches.recv().await;
         self.is_fetching = false;
         fetched.unwrap_or_else(|| Err(client_failed()))
+    }
+
+    pub fn withdraw(&self) {
+        if self.is_fetching {
+            self.order(Order::Withdraw);
+        }
     }
 
     pub fn ack(&self, tags: Vec<Tag>) {
@@ -117,7 +125,7 @@ impl FarEnd {
                 fetched = self.consumer.fetch(demand.unwrap_or(1)), if demand.is_some() && self.failure.is_none() => {
                     demand = None;
                     match fetched {
-                        Ok(fetched) => drop(self.fetches.send(Ok(fetched))),
+                        Ok(fetched) => drop(self.fetches.send(Ok(Some(fetched)))),
                         Err(error) => self.fail(error),
                     }
                     continue;
@@ -127,6 +135,7 @@ impl FarEnd {
                 None => break None,
                 Some(Order::Close(reply)) => break Some(reply),
                 Some(Order::Fetch(max)) => demand = Some(max),
+                Some(Order::Withdraw) => drop(demand.take().map(|_| self.fetches.send(Ok(None)))),
                 Some(Order::Ack(tags)) => self.consumer.ack(&tags).await.unwrap_or_else(|error| self.fail(error)),
                 Some(Order::Nack(open)) => self.consumer.nack(open).await.unwrap_or_else(|error| self.fail(error)),
                 Some(Order::Transact(batches, tags, reply)) => {

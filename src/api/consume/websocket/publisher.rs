@@ -19,6 +19,8 @@ pub struct Publisher {
     /// Made with the first frame: most sockets only listen.
     pipeline: Option<Box<Pipeline>>,
     transaction: Option<Box<Transaction>>,
+    /// The client may take the frames that it sends now to be part of a transaction.
+    is_begin_refused: bool,
 }
 
 #[derive(Default)]
@@ -31,7 +33,7 @@ struct Transaction {
 
 impl Publisher {
     pub fn new(grant: Grant, plan: Result<PublishPlan, ApiError>, publish_results: bool) -> Self {
-        Self { grant, plan, errors_only: !publish_results, pipeline: None, transaction: None }
+        Self { grant, plan, errors_only: !publish_results, pipeline: None, transaction: None, is_begin_refused: false }
     }
 
     pub fn is_full(&self) -> bool {
@@ -42,8 +44,15 @@ impl Publisher {
         self.pipeline.as_ref().is_none_or(|pipeline| pipeline.is_idle())
     }
 
+    pub fn note_begin(&mut self, is_open: bool) {
+        self.is_begin_refused = !is_open;
+    }
+
     /// An error is the frame's only answer.
     pub fn push(&mut self, payload: Bytes, is_text: bool, in_transaction: bool) -> Result<(), ApiError> {
+        if self.is_begin_refused {
+            return Err(ApiError::bad_request("`begin` was refused, so nothing is published until `rollback`"));
+        }
         let link = self.grant.link();
         let connection = link.connection();
         let is_staged = in_transaction && connection.capabilities().transactions;
@@ -83,6 +92,7 @@ impl Publisher {
 
     /// Commits the subscription's transaction with the events staged in it, and gives their result lines.
     pub async fn commit(&mut self, control: &mut Control) -> (Vec<u8>, Result<(), ApiError>) {
+        self.is_begin_refused = false;
         let Some(mut transaction) = self.transaction.take() else {
             return (Vec::new(), control.commit(Vec::new()).await.map(drop).map_err(Into::into));
         };
@@ -103,6 +113,7 @@ impl Publisher {
 
     /// Forgets the staged events, and gives their result lines.
     pub fn roll_back(&mut self) -> Vec<u8> {
+        self.is_begin_refused = false;
         let rolled_back = Err(BrokerError::Refused("rolled back".to_owned()));
         self.transaction.take().map(|transaction| self.conclude(transaction.staged, rolled_back)).unwrap_or_default()
     }

@@ -38,6 +38,7 @@ struct Outgoing {
     encoding: Encoding,
     takes_commands: bool,
     step: StepState,
+    step_has_events: bool,
 }
 
 /// Where the subscription's last step is.
@@ -62,6 +63,7 @@ impl Session {
             encoding: Encoding::new(&FRAME, &plan),
             takes_commands: plan.commands,
             step: StepState::Written,
+            step_has_events: false,
         });
         Self {
             socket: Rc::new(socket),
@@ -127,7 +129,10 @@ impl Session {
         let command = (is_text && control.is_some()).then(|| Command::parse(&payload)).flatten();
         match command {
             Some(Ok(command)) => Box::pin(self.obey(command)).await,
-            Some(Err(error)) => self.frames.send_text(error.json()),
+            Some(Err(error)) => {
+                control.into_iter().for_each(|control| control.spoil("one of its commands was malformed"));
+                self.send_error(&error, ("command", serde_json::Value::Null));
+            }
             None => {
                 let in_transaction = control.is_some_and(|control| control.is_in_transaction());
                 if let Err(error) = self.publisher.push(payload, is_text, in_transaction) {
@@ -152,6 +157,11 @@ impl Session {
                 let (lines, committed) = self.publisher.commit(control).await;
                 (lines, committed.map(|()| done(name)))
             }
+            Command::Begin => {
+                let answer = command.run(control, &self.grant).await;
+                self.publisher.note_begin(control.is_in_transaction());
+                (Vec::new(), answer)
+            }
             Command::Rollback => (self.publisher.roll_back(), command.run(control, &self.grant).await),
             command => (Vec::new(), command.run(control, &self.grant).await),
         };
@@ -172,7 +182,7 @@ impl Session {
     }
 
     fn send_step(&mut self, step: Result<Step, BrokerError>) -> Result<(), Stop> {
-        let Some(Outgoing { encoding, step: state, .. }) = &mut self.outgoing else { return Ok(()) };
+        let Some(Outgoing { encoding, step: state, step_has_events, .. }) = &mut self.outgoing else { return Ok(()) };
         let (sent, events) = match step? {
             Step::Events(parcels) => {
                 (parcels.iter().try_for_each(|parcel| self.frames.send_event(parcel, encoding)), parcels.len())
@@ -184,7 +194,7 @@ impl Session {
             }
             Step::End => return Err(Stop::Close(CloseCode::Normal, None)),
         };
-        *state = StepState::Buffered;
+        (*state, *step_has_events) = (StepState::Buffered, events > 0);
         self.grant.traffic().delivered(events as u64);
         Ok(sent.map_err(BrokerError::from)?)
     }
@@ -225,7 +235,9 @@ impl Session {
             outgoing.step = StepState::Written;
             outgoing.subscription.written();
             // A client that takes events is there, however far behind them a ping would be.
-            (self.heard_at, self.is_pinged) = (Instant::now(), false);
+            if outgoing.step_has_events {
+                (self.heard_at, self.is_pinged) = (Instant::now(), false);
+            }
         }
         Ok(())
     }

@@ -3,8 +3,11 @@
 use std::rc::Rc;
 
 use super::{Control, Transaction, tags};
-use crate::brokers::{Acks, Batch, BrokerError, Delivery, Interest, Outcome, Selection};
+use crate::brokers::{Acks, Batch, BrokerError, Delivery, Interest, Lane, Outcome, Selection};
 use crate::engine::{AckMode, Change};
+
+/// Another member may be working on such an event.
+const NO_LONGER_OPEN: &str = "an event acknowledged in it was no longer open";
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
@@ -20,8 +23,8 @@ impl Control {
     pub fn ack(&mut self, ids: Vec<String>) -> Result<(), CommandError> {
         let (deliveries, result) = self.take_open(ids);
         self.settle(deliveries);
-        if let Some(transaction) = &mut self.transaction {
-            transaction.is_doomed |= result.is_err();
+        if result.is_err() {
+            self.spoil(NO_LONGER_OPEN);
         }
         result
     }
@@ -38,8 +41,8 @@ impl Control {
             return Err(misplaced("`next` needs `acks=next`"));
         }
         let last = self.ledger.take_since(0);
-        if let Some(transaction) = &mut self.transaction {
-            transaction.is_doomed |= self.has_overdue;
+        if self.has_overdue {
+            self.spoil(NO_LONGER_OPEN);
         }
         (self.awaits_next, self.has_overdue) = (false, false);
         self.settle(last);
@@ -48,6 +51,13 @@ impl Control {
 
     pub fn is_in_transaction(&self) -> bool {
         self.transaction.is_some()
+    }
+
+    /// Has the open transaction, if there is one, refused at its commit.
+    pub fn spoil(&mut self, flaw: &'static str) {
+        if let Some(transaction) = &mut self.transaction {
+            transaction.flaw.get_or_insert(flaw);
+        }
     }
 
     pub fn begin(&mut self) -> Result<(), CommandError> {
@@ -63,8 +73,7 @@ impl Control {
             Acks::InGroup if !is_queue => Err(misplaced(format!("`begin` needs a group on {}", capabilities.name))),
             Acks::InGroup | Acks::Always => {
                 let first_serial = self.ledger.next_serial();
-                self.transaction =
-                    Some(Transaction { first_serial, acknowledged: Vec::new(), bytes: 0, is_doomed: false });
+                self.transaction = Some(Transaction { first_serial, acknowledged: Vec::new(), bytes: 0, flaw: None });
                 Ok(())
             }
         }
@@ -76,8 +85,8 @@ impl Control {
     pub async fn commit(&mut self, batches: Vec<Batch>) -> Result<Vec<Outcome>, CommandError> {
         let transaction = self.transaction.take().ok_or_else(|| misplaced("`commit` needs a `begin` before it"))?;
         let tags = tags(&transaction.acknowledged);
-        let committed = if transaction.is_doomed {
-            Err(BrokerError::Refused("rolled back: an event acknowledged in it was no longer open".to_owned()))
+        let committed = if let Some(flaw) = transaction.flaw {
+            Err(BrokerError::Refused(format!("rolled back: {flaw}")))
         } else if batches.is_empty() {
             self.consumer.ack(tags);
             Ok(Vec::new())
@@ -122,8 +131,9 @@ impl Control {
             self.link.connection().broker().check_interest(&interest).map_err(BrokerError::from)?;
         }
         let added = self.consumer.reselect(selection.clone()).await?;
-        self.interest = interest;
+        let before = std::mem::replace(&mut self.interest, interest).selection;
         if let Some(position) = &mut self.position {
+            position.retain(|lane, _| reads(selection, lane) || !reads(&before, lane));
             position.extend(added);
         }
         Ok(())
@@ -151,6 +161,13 @@ impl Control {
         self.consumer.nack(again);
         self.awaits_next &= self.ledger.len() > 0;
     }
+}
+
+fn reads(selection: &Selection, lane: &Lane) -> bool {
+    let topic = &*lane.topic;
+    selection.topics.iter().any(|name| name == topic)
+        || selection.partitions.iter().any(|partition| partition.topic == topic && partition.index == lane.partition)
+        || selection.matches_pattern(topic)
 }
 
 fn misplaced(reason: impl Into<String>) -> CommandError {

@@ -44,13 +44,14 @@ struct Transaction {
     first_serial: u64,
     acknowledged: Vec<Rc<Delivery>>,
     bytes: usize,
-    /// An event that was acknowledged in it was no longer open, so another may be working on it.
-    is_doomed: bool,
+    /// Why it can only be rolled back.
+    flaw: Option<&'static str>,
 }
 
 impl Control {
     pub(super) async fn open(link: &Rc<Link>, plan: &ConsumePlan, wants_tokens: bool) -> Result<Self, BrokerError> {
         let (consumer, start) = RemoteConsumer::open(link, plan.interest.clone()).await?;
+        token::check_resumed(&plan.interest.start, start.as_ref())?;
         Ok(Self {
             link: Rc::clone(link),
             consumer,
@@ -85,8 +86,8 @@ impl Control {
             return 0;
         }
         match self.mode {
-            AckMode::BeforeWrite | AckMode::AfterWrite | AckMode::Next => usize::MAX,
-            AckMode::Client => self.max_in_flight.saturating_sub(self.ledger.len()),
+            AckMode::BeforeWrite | AckMode::AfterWrite => usize::MAX,
+            AckMode::Client | AckMode::Next => self.max_in_flight.saturating_sub(self.ledger.len()),
         }
     }
 
@@ -106,7 +107,7 @@ impl Control {
     /// Adds up to `max` events to `out`. Dropping the future loses nothing.
     pub(super) async fn read(&mut self, max: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
         let max = max.min(self.interest.prefetch.map_or(MAX_FETCH, |prefetch| MAX_FETCH.min(prefetch.max(1) as usize)));
-        let fetched = self.consumer.fetch(max).await?;
+        let Some(fetched) = self.consumer.fetch(max).await? else { return Ok(()) };
         (self.has_ended, self.is_mid_batch) = (self.has_ended || fetched.ended, fetched.mid_batch);
         for delivery in fetched.deliveries {
             if let (Some(position), Some(mark)) = (&mut self.position, &delivery.mark) {
@@ -126,6 +127,8 @@ impl Control {
     }
 
     pub(super) fn hand_over(&mut self, parcels: &[Parcel], now: Instant) {
+        // A batch that closed by time leaves a fetch open, which would take events that nobody is ready for.
+        self.consumer.withdraw();
         let deliveries = parcels.iter().filter_map(Parcel::delivery).cloned();
         match self.mode {
             AckMode::BeforeWrite => self.settle(deliveries.collect()),
@@ -144,12 +147,15 @@ impl Control {
         self.settle(written);
     }
 
-    /// Returns what has waited too long for its acknowledgement, and says when to look again.
+    /// Returns what has waited too long for its acknowledgement, with what is `queued` behind it,
+    /// and says when to look again.
     /// Under `acks=next` nothing more is sent for it: a late `next` must not acknowledge an event
     /// that the client has not worked on.
-    pub(super) fn return_overdue(&mut self, now: Instant) -> Option<Instant> {
+    pub(super) fn return_overdue(&mut self, now: Instant, queued: &mut VecDeque<Parcel>) -> Option<Instant> {
         if self.ledger.next_due()? <= now {
-            self.consumer.nack(self.ledger.take_overdue(now));
+            let mut overdue = self.ledger.take_overdue(now);
+            overdue.extend(queued.drain(..).filter_map(|parcel| parcel.delivery().cloned()));
+            self.consumer.nack(overdue);
             self.has_overdue = true;
         }
         self.ledger.next_due()
