@@ -104,8 +104,7 @@ fn a_login_that_cannot_work_stops_the_start() {
         ("url = 'solace://127.0.0.1'\nsasl_mechanism = 'EXTERNAL'", "cert_file"),
     ];
     for (table, fault) in faults {
-        let exit =
-            Gateway::builder().config(&format!("[connections.main]\n{table}")).try_start().err().expect("an exit");
+        let exit = Gateway::builder().config(&format!("[connections.main]\n{table}")).try_start().expect_err("an exit");
         assert!(exit.stderr.contains(fault), "{}", exit.stderr);
     }
 }

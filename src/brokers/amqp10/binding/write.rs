@@ -5,8 +5,8 @@ use fe2o3_amqp::types::messaging::{
     self, ApplicationProperties, Body, Data, Header, MessageAnnotations, Priority, Properties,
 };
 use fe2o3_amqp::types::primitives::{Binary, OrderedMap, SimpleValue, Symbol, Timestamp, Value};
-use uuid::Uuid;
 use uuid::fmt::Hyphenated;
+use uuid::{Builder, Uuid, Version};
 
 use super::super::node::Node;
 use super::PREFIX;
@@ -69,7 +69,8 @@ impl<'a> Envelope<'a> {
 
 impl MessageId {
     pub fn new() -> Self {
-        Self(Uuid::new_v4())
+        // Random, but marked as version 1, which Artemis writes over any other on the way to Core JMS.
+        Self(Builder::from_bytes(Uuid::new_v4().into_bytes()).with_version(Version::Mac).into_uuid())
     }
 
     /// Adds it as JMS shows it.
