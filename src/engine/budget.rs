@@ -1,9 +1,11 @@
 //! The one budget for all the event bytes that the process buffers.
 //!
 //! Whoever holds events holds a [`Charge`] for them. Feeds give up their history once half of the
-//! budget is used. When all of it is, new calls are refused and subscribers fetch the least that they can.
+//! budget is used. When all of it is, new calls are refused, subscribers fetch the least that they
+//! can, and stalled ones are cut off.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 pub const DEFAULT_LIMIT: usize = 1 << 30;
 
@@ -12,6 +14,9 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// Charges count in whole units, so that small calls never touch a counter that all shards share.
 const UNIT: usize = 16 * 1024;
+
+/// How long a write may wait for its client while the budget is spent.
+const STALL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes, Relaxed);
@@ -23,6 +28,17 @@ pub fn used() -> usize {
 
 pub fn is_spent() -> bool {
     used() >= LIMIT.load(Relaxed)
+}
+
+/// Resolves when a stalled write must give up what it holds, lest stalled clients shut out all others.
+pub async fn reclaims() {
+    loop {
+        monoio::time::sleep(STALL_PATIENCE).await;
+        if is_spent() {
+            tracing::warn!("limits.max_buffered_bytes is spent, so a stalled subscriber is cut off");
+            return;
+        }
+    }
 }
 
 pub(super) fn is_half_spent() -> bool {

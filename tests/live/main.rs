@@ -5,6 +5,7 @@ mod feeds_are_shared;
 #[cfg(feature = "kafka")]
 mod feeds_keep_every_partition_whole;
 mod sse;
+mod the_budget_is_reclaimed;
 #[cfg(feature = "kafka")]
 mod tokens_fit_their_topics;
 mod websocket;

@@ -10,7 +10,7 @@ use ::http::header::{CACHE_CONTROL, HeaderValue};
 use super::inbox::{Inbox, Posted};
 use crate::api::{ApiError, Call, Grant};
 use crate::brokers::InvalidOption;
-use crate::engine::{AckMode, ConsumePlan, Encoding, Format, Layout, Parcel, Step, Subscription};
+use crate::engine::{AckMode, ConsumePlan, Encoding, Format, Layout, Parcel, Step, Subscription, budget};
 use crate::http::{Responder, ResponseStream};
 
 /// How long a client that is being sent away has to take the last bytes.
@@ -95,6 +95,7 @@ impl Stream {
             let sent_bytes = bytes.len() as u64;
             let ended = {
                 let mut write = pin!(response.write(bytes));
+                let mut reclaimed = pin!(budget::reclaims());
                 let mut ended = None;
                 let written = loop {
                     tokio::select! {
@@ -106,6 +107,7 @@ impl Stream {
                         }
                         posted = receive(&mut supply.inbox) => supply.obey(posted).await,
                         never = supply.subscription.tend() => match never {},
+                        () = &mut reclaimed => break false,
                     }
                 };
                 if !written {

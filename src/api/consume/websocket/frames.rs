@@ -9,11 +9,15 @@ use tungstenite::{Error, Message};
 
 use crate::api::consume::ndjson::write_array;
 use crate::brokers::InvalidOption;
+use crate::engine::budget::{self, Charge};
 use crate::engine::{Encoding, Format, Layout, Parcel};
 use crate::event::Raw;
 
 /// tungstenite would keep 128 KiB for each socket.
 const READ_BUFFER_BYTES: usize = 2048;
+/// Messages up to this size are still taken while the budget is spent.
+const SMALL_MESSAGE_BYTES: usize = 256 * 1024;
+const CONTROL_HEADER_BYTES: usize = 6;
 
 /// The payload, and then one byte that tells the kind of frame.
 pub static FRAME: Layout = Layout {
@@ -35,12 +39,16 @@ const BINARY: u8 = 1;
 pub struct Frames {
     context: WebSocketContext,
     buffers: Buffers,
+    charge: Charge,
+    charged_input: usize,
 }
 
 #[derive(Default)]
 struct Buffers {
     input: Bytes,
     output: Vec<u8>,
+    /// Read since the last whole message, and so held by tungstenite.
+    unfinished_bytes: usize,
 }
 
 /// The client broke the protocol or a limit.
@@ -56,7 +64,12 @@ impl Frames {
             .write_buffer_size(0)
             .max_message_size(Some(max_message_bytes))
             .max_frame_size(Some(max_message_bytes));
-        Self { context: WebSocketContext::new(Role::Server, Some(config)), buffers: Buffers::default() }
+        Self {
+            context: WebSocketContext::new(Role::Server, Some(config)),
+            buffers: Buffers::default(),
+            charge: Charge::default(),
+            charged_input: 0,
+        }
     }
 
     /// Call it only once [`Self::receive`] has nothing more.
@@ -66,8 +79,24 @@ impl Frames {
 
     /// The next whole message. Pings and a close are answered on the way.
     pub fn receive(&mut self) -> Result<Option<Message>, Violation> {
-        let (code, error) = match self.context.read(&mut self.buffers) {
+        let read = self.context.read(&mut self.buffers);
+        let unfinished = &mut self.buffers.unfinished_bytes;
+        match &read {
+            Ok(Message::Ping(body) | Message::Pong(body)) => {
+                *unfinished = unfinished.saturating_sub(body.len() + CONTROL_HEADER_BYTES)
+            }
+            Ok(_) => *unfinished = 0,
+            Err(_) => {}
+        }
+        let grew = self.buffers.unfinished_bytes > SMALL_MESSAGE_BYTES.max(self.charged_input);
+        self.charged_input = self.buffers.unfinished_bytes;
+        self.charge.set(self.charged_input + self.output_len());
+        let (code, error) = match read {
             Ok(message) => return Ok(Some(message)),
+            Err(Error::Io(_)) if grew && budget::is_spent() => {
+                let reason = "the gateway holds all that limits.max_buffered_bytes allows; try again shortly";
+                return Err(Violation { code: CloseCode::Again, reason: reason.to_owned() });
+            }
             Err(Error::Io(_) | Error::ConnectionClosed | Error::AlreadyClosed) => return Ok(None),
             Err(error @ Error::Capacity(_)) => (CloseCode::Size, error),
             Err(error @ Error::Utf8(_)) => (CloseCode::Invalid, error),
@@ -127,7 +156,7 @@ impl Read for Buffers {
             self.input = Bytes::new();
             return Err(io::ErrorKind::WouldBlock.into());
         }
-        (&mut self.input).reader().read(into)
+        (&mut self.input).reader().read(into).inspect(|count| self.unfinished_bytes += count)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::api::consume::command::{Command, done};
 use crate::api::consume::stream::FAREWELL;
 use crate::api::{ApiError, Ending, Grant, StreamPlan};
 use crate::brokers::BrokerError;
-use crate::engine::{Encoding, Step, Subscription};
+use crate::engine::{Encoding, Step, Subscription, budget};
 use crate::http::Socket;
 
 pub struct Session {
@@ -222,7 +222,13 @@ impl Session {
             return;
         }
         self.grant.traffic().sent_bytes(output.len() as u64);
-        self.writing = Some(Box::pin(async move { socket.write(output).await }));
+        self.writing = Some(Box::pin(async move {
+            tokio::select! {
+                biased;
+                written = socket.write(output) => written,
+                () = budget::reclaims() => Err(io::ErrorKind::TimedOut.into()),
+            }
+        }));
         if let Some(outgoing) = self.outgoing.as_mut().filter(|outgoing| outgoing.step == StepState::Buffered) {
             outgoing.step = StepState::Writing;
         }
@@ -295,10 +301,12 @@ async fn next_step(outgoing: &mut Option<Outgoing>) -> Result<Step, BrokerError>
 
 impl From<Violation> for Stop {
     fn from(Violation { code, reason }: Violation) -> Self {
-        Self::Close(
-            code,
-            Some(if code == CloseCode::Size { ApiError::too_large(reason) } else { ApiError::bad_request(reason) }),
-        )
+        let error = match code {
+            CloseCode::Size => ApiError::too_large(reason),
+            CloseCode::Again => ApiError::rate_limited(reason),
+            _ => ApiError::bad_request(reason),
+        };
+        Self::Close(code, Some(error))
     }
 }
 

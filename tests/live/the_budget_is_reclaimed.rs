@@ -1,0 +1,40 @@
+use std::io::Write;
+
+use testkit::{Gateway, Transport, eventually};
+
+use crate::gateway;
+
+const SMALL_BUDGET: &str = "[limits]\nmax_buffered_bytes = 4194304";
+
+fn buffered_bytes(gateway: &Gateway) -> u64 {
+    gateway.get("/admin/status").send().json()["buffered_bytes"].as_u64().expect("a count")
+}
+
+#[test]
+fn stalled_subscribers_do_not_shut_out_everyone_for_good() {
+    for transport in [Transport::Ndjson, Transport::WebSocket] {
+        let gateway = gateway("embedded://", "", SMALL_BUDGET);
+        let _stalled = [(); 30].map(|()| gateway.get("/events/t").receive_buffer(4096).subscribe(transport));
+        let publish =
+            |bytes| gateway.post("/events/t").content_type("text/plain").body(vec![b'x'; bytes]).send().status;
+        eventually("the budget is spent", || {
+            publish(200_000) == 429 && {
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                publish(1) == 429
+            }
+        });
+        eventually("the budget is reclaimed", || publish(1) == 200);
+    }
+}
+
+#[test]
+fn an_unfinished_websocket_message_counts_and_cannot_outgrow_the_budget() {
+    let gateway = gateway("embedded://", "", SMALL_BUDGET);
+    let mut socket = gateway.subscribe(Transport::WebSocket, "/events/t?consume=false");
+    let masked_binary_frame = [&[0x82, 0xff][..], &8_000_000u64.to_be_bytes(), &[0; 4]].concat();
+    socket.websocket().get_mut().write_all(&[masked_binary_frame, vec![0; 2_000_000]].concat()).unwrap();
+    eventually("the message is counted", || buffered_bytes(&gateway) > 1_900_000);
+    socket.websocket().get_mut().write_all(&vec![0; 2_400_000]).unwrap();
+    assert_eq!(socket.read_to_end().0.last().unwrap().json()["error"], "rate_limited");
+    assert_eq!(socket.close_code(), Some(1013));
+}
