@@ -36,6 +36,12 @@ access = [{ jwt = "login" }]
 allowed_topics = ["${claims.tenant}-*"]
 
 [[routes]]
+id = "suffixed"
+path = "/suffixed/{topic}"
+access = [{ jwt = "login" }]
+allowed_topics = ["*-${claims.tenant}"]
+
+[[routes]]
 id = "pooled"
 path = "/pooled"
 access = [{ jwt = "login" }]
@@ -179,6 +185,8 @@ fn a_value_put_into_a_template_stays_one_plain_part_of_the_name() {
         refusal(gateway.get("/mine/inbox").bearer(&of(tenant)), Transport::Ndjson).expect_error(403, "forbidden");
     }
     gateway.post("/dashed/a-b-c").bearer(&of(json!("a-b"))).send().expect_error(403, "forbidden");
+    assert_eq!(published("/suffixed/a-b-c", json!("c"))["details"]["topic"], "a-b-c");
+    gateway.post("/suffixed/a-b-c").bearer(&of(json!("b-c"))).send().expect_error(403, "forbidden");
     gateway.post("/t/acme/a").bearer(&key("reader")).send().expect_error(403, "forbidden");
     for part in ["outbox", "in*", "in%2Fother", "in,other", "in::payroll", "in%0A", "$%7Bclaims.sub%7D"] {
         let request = gateway.get(&format!("/mine/{part}")).bearer(&of(json!("acme")));

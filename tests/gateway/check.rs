@@ -172,6 +172,29 @@ fn a_route_without_rules_faces_a_network_only_when_told_to() {
 }
 
 #[test]
+fn an_empty_list_never_stands_for_everything() {
+    let route = "[[routes]]\nid = 'a'\npath = '/a/{topic}'";
+    for (table, key) in [(route, "access"), (route, "allowed_topics"), ("[admin]\nlisten = '[::]:9090'", "access")] {
+        let output = check(&format!("{table}\n{key} = []"), &[]);
+        assert!(text(&output.stderr).contains(&format!(".{key}: is empty")), "{}", text(&output.stderr));
+    }
+}
+
+#[test]
+fn a_tenants_name_must_be_set_off_from_a_wildcard() {
+    let with_glob = |glob: &str| {
+        let route = "id = 'a', path = '/a/{area}/{topic}', access = [{ keys = 'a' }]";
+        check(&format!("keys.a.secret = '0123456789abcdef'\nroutes = [{{ {route}, allowed_topics = '{glob}' }}]"), &[])
+    };
+    for glob in ["${key.name}*", "*${key.name}", "${key.name}?", "${key.name}x*", "*x${key.name}/a"] {
+        assert!(text(&with_glob(glob).stderr).contains("needs a separator"), "{glob}");
+    }
+    for glob in ["${key.name}", "t${key.name}/in*", "*.${key.name}s", "${key.name}/${path.area}*"] {
+        assert!(with_glob(glob).status.success(), "{glob}");
+    }
+}
+
+#[test]
 fn a_file_with_keys_never_gets_the_open_default_route() {
     let output = check("[keys.a]\nsecret = '0123456789abcdef'", &[]);
     assert!(text(&output.stderr).contains("routes: is required"), "{}", text(&output.stderr));

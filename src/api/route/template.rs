@@ -62,6 +62,12 @@ impl Template {
         self.parts.iter().map(|(variable, _)| variable)
     }
 
+    /// Each variable, with the text before it and the text after it.
+    pub fn surroundings(&self) -> impl Iterator<Item = (&str, &Variable, &str)> {
+        let before = std::iter::once(&self.start).chain(self.parts.iter().map(|(_, after)| after));
+        before.zip(&self.parts).map(|(before, (variable, after))| (before.as_str(), variable, after.as_str()))
+    }
+
     /// `admit` sees each variable, its value and the text that follows, and gives what to put in.
     pub fn render<'a>(
         &self,

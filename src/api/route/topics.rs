@@ -4,9 +4,11 @@ use std::borrow::Cow;
 
 use wildmatch::WildMatch;
 
-use super::{Route, Variables};
+use super::{Route, Template, Variable, Variables};
 use crate::api::ApiError;
 use crate::brokers::{Capabilities, InvalidOption, Scope};
+
+const GLOB_WILDCARDS: [char; 2] = ['*', '?'];
 
 /// A route's globs as they stand for one caller.
 pub struct AllowedTopics<'a> {
@@ -17,15 +19,35 @@ pub struct AllowedTopics<'a> {
 impl<'a> AllowedTopics<'a> {
     pub fn of(route: &'a Route, variables: Variables<'_>) -> Result<Self, ApiError> {
         let broker = route.connection.capabilities();
-        let render = |glob: &'a super::Template| {
+        let render = |glob: &'a Template| {
             glob.render(variables, |variable, value, after| {
                 // Under `${claims.tenant}-*`, the tenant `a-b` would share its topics with the tenant `a`.
-                let separator = after.chars().next().filter(|c| !c.is_alphanumeric());
-                let also: String = broker.wildcards.chars().chain(separator).collect();
+                // Under `*-${claims.tenant}`, it would share them with the tenant `b`.
+                let leading = glob
+                    .surroundings()
+                    .filter(|&(before, other, _)| other == variable && before.contains(GLOB_WILDCARDS))
+                    .filter_map(|(before, ..)| before.chars().next_back());
+                let separators = leading.chain(after.chars().next()).filter(|&c| is_separator(c));
+                let also: String = broker.wildcards.chars().chain(separators).collect();
                 variable.check_plain(&value, variables, &also).map(|()| value)
             })
         };
         Ok(Self { globs: route.allowed_topics.iter().map(render).collect::<Result<_, _>>()?, broker })
+    }
+
+    /// Refuses a glob such as `${key.tenant}*`, under which the tenant `a` would reach the topics of the tenant `ab`.
+    /// The error continues a sentence about the glob.
+    pub fn check_glob(glob: &Template) -> Result<(), String> {
+        let runs_on = glob.surroundings().find(|&(before, variable, after)| {
+            let open_before = before.contains(GLOB_WILDCARDS) && !before.ends_with(is_separator);
+            let open_after = after.contains(GLOB_WILDCARDS) && !after.starts_with(is_separator);
+            !matches!(variable, Variable::Path(_)) && (open_before || open_after)
+        });
+        let Some((_, variable, _)) = runs_on else { return Ok(()) };
+        Err(format!(
+            "needs a separator such as `/` or `.` between `${{{variable}}}` and the wildcard, \
+             or the value `a` would reach the topics of `ab` or `ba`"
+        ))
     }
 
     /// What patterns may reach.
@@ -65,4 +87,8 @@ impl<'a> AllowedTopics<'a> {
                 && glob.starts_with(['$', '#']) == name.starts_with(['$', '#'])
                 && (self.broker.name != "pulsar" || slashes(glob) == slashes(name)))
     }
+}
+
+fn is_separator(c: char) -> bool {
+    !c.is_alphanumeric() && !GLOB_WILDCARDS.contains(&c)
 }

@@ -21,8 +21,16 @@ pub(super) fn read_route(route: &mut Settings, allow: Rights, file: &Table) -> O
 }
 
 pub(super) fn read_admin(admin: &mut Settings, file: &Table) -> Access {
+    refuse_empty(admin, file.get("admin"), "access");
     let read = |mut table: Settings| Some(Rule { who: read_who(&mut table, file)?, rights: Rights::ALL });
     Access(admin.tables("access").into_iter().filter_map(read).collect())
+}
+
+/// For the lists that restrict nothing when they are left out: an empty one reads as if it allowed nothing.
+pub(super) fn refuse_empty(table: &Settings, written: Option<&Value>, key: &str) {
+    if written.and_then(|written| written.get(key)?.as_array()).is_some_and(Vec::is_empty) {
+        table.fault(key, "is empty: list what is allowed, or leave the key out to restrict nothing");
+    }
 }
 
 pub(super) fn read_rights(table: &mut Settings) -> Option<Rights> {

@@ -9,7 +9,7 @@ use super::connections::{self, Configured, Connections};
 use super::{Versions, access, name_fault, options, strings};
 use crate::api::access::Rights;
 use crate::api::options::{Layer, Overrides, Side, try_defaults};
-use crate::api::route::{PathPattern, Route, Variable};
+use crate::api::route::{AllowedTopics, PathPattern, Route, Variable};
 use crate::api::{RouteTraffic, is_reserved};
 use crate::brokers::Settings;
 
@@ -67,6 +67,9 @@ impl Reader<'_> {
 
     fn route(&self, table: &mut Settings, id: String, paths: Vec<PathPattern>) -> Option<Route> {
         let configured = self.connection(table);
+        for key in ["access", "allowed_topics"] {
+            access::refuse_empty(table, table_of(self.versions.table, &id), key);
+        }
         let allow = access::read_rights(table).unwrap_or(Rights::ALL);
         let rules = access::read_route(table, allow, self.versions.table);
         if rules.as_ref().is_some_and(|rules| rules.has_no_rules()) && self.needs_rules {
@@ -82,8 +85,10 @@ impl Reader<'_> {
             _ => Ok(()),
         };
         let globs = strings(table, "allowed_topics").unwrap_or_default();
-        let template =
-            |glob: &String| options::template(glob, check).map_err(|fault| table.fault("allowed_topics", fault)).ok();
+        let template = |glob: &String| {
+            let glob = options::template(glob, check).and_then(|glob| AllowedTopics::check_glob(&glob).map(|()| glob));
+            glob.map_err(|fault| table.fault("allowed_topics", fault)).ok()
+        };
         let allowed_topics = globs.iter().filter_map(template).collect();
         let overrides = strings(table, "allowed_overrides");
         let given = OPTION_TABLES.map(|place| (place, table.get::<Table>(place.0).unwrap_or_default()));
