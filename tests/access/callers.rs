@@ -94,6 +94,31 @@ fn a_call_without_credentials_is_told_how_to_send_them() {
 }
 
 #[test]
+fn a_refused_token_is_told_which_claim_is_at_fault() {
+    let gateway = gateway();
+    for (changes, cause) in [
+        (json!({"iss": "https://login.example.com/"}), "`iss` is not"),
+        (json!({"iss": null}), "with an `iss`"),
+        (json!({"aud": "shop"}), "another audience"),
+        (json!({"exp": now() - 1}), "has expired"),
+    ] {
+        let description = gateway.get("/orders").bearer(&reading(changes)).send().expect_error(401, "unauthorized");
+        assert!(description.contains(cause), "{description}");
+    }
+}
+
+#[test]
+fn a_subject_that_is_a_number_outlasts_its_token() {
+    let gateway = gateway();
+    let of = |subject: u32, lifetime: u64| reading(json!({"sub": subject, "exp": now() + lifetime}));
+    let stream = gateway.get("/orders?control=true").bearer(&of(7, 600)).subscribe(Transport::Ndjson);
+    let target = format!("/subscriptions/{}", stream.head().header("x-subscription-id").unwrap());
+    let command = gateway.post(&target).json(&json!({"subscribe": {"topics": ["more"]}}));
+    assert_ne!(command.clone().bearer(&of(8, 900)).send().status, 200);
+    assert_eq!(command.bearer(&of(7, 900)).send().status, 200);
+}
+
+#[test]
 fn these_callers_are_let_in_on_every_transport() {
     let gateway = gateway();
     let clerk = token(json!({"realm": {"roles": ["user", "clerk"]}, "verified": true, "aud": ["shop", "gateway"]}));

@@ -82,15 +82,19 @@ impl Credentials {
         if let Some(token) = verified.get(secret).filter(|token| access.trusts(&token.issuer.name)) {
             return Ok(Caller::Token(token));
         }
-        let mut refusal =
-            ApiError::unauthorized("the credentials are neither a known key nor a token that is taken here");
+        let mut refusal = None;
         for issuer in self.issuers_of(secret).filter(|issuer| access.trusts(&issuer.name)) {
             match issuer.verify(secret) {
                 Ok(token) => return Ok(Caller::Token(verified.keep(secret, token))),
-                Err(error) => refusal = error,
+                Err(error) => refusal = Some(error),
             }
         }
-        Err(refusal)
+        Err(refusal.unwrap_or_else(|| {
+            ApiError::unauthorized(match super::jwt::claimed_issuer(secret) {
+                Some(_) => "the token's `iss` is not, to the letter, an issuer that is trusted here",
+                None => "the credentials are neither a known key nor a token with an `iss`",
+            })
+        }))
     }
 
     /// The issuers that a token says it comes from.

@@ -99,7 +99,11 @@ impl Issuer {
             return Err(refused("has expired"));
         }
         // Without a subject, only the very same token is the same caller.
-        let subject: Arc<str> = claims.get("sub").and_then(Value::as_str).unwrap_or(text).into();
+        let subject: Arc<str> = match claims.get("sub") {
+            Some(Value::String(name)) => name.as_str().into(),
+            Some(Value::Number(id)) => id.to_string().into(),
+            _ => text.into(),
+        };
         let (issuer, rate) = (Arc::clone(self), self.rate_of(&subject));
         Ok(Token { issuer, subject, expiry, rate, claims, verified_by: Arc::downgrade(&keys) })
     }
