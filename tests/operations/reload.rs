@@ -102,8 +102,15 @@ fn a_bad_file_changes_nothing() {
 fn what_needs_a_restart_is_said_and_left_as_it_is() {
     let gateway = Gateway::with_config(CONFIG);
     let mut subscriber = gateway.subscribe(Transport::Ndjson, "/b");
-    reload(&gateway, &format!("limits.max_event_bytes = 1\n{CONFIG}"), "reloaded");
-    assert!(gateway.logs().contains("needs a restart"));
+    let reference = include_str!("../../docs/configuration.md").split_once("## `[limits]`").unwrap().1;
+    let rows = reference.lines().filter_map(|row| row.strip_prefix("| `")?.split_once('`'));
+    let limits: Vec<_> = rows.map(|(key, rest)| (key, !rest.starts_with(" *"))).collect();
+    let value = |key| if key == "max_event_bytes" { 1 } else { 1 << 20 };
+    let changes: String = limits.iter().map(|&(key, _)| format!("limits.{key} = {}\n", value(key))).collect();
+    reload(&gateway, &format!("{changes}{CONFIG}"), "reloaded");
+    for (key, is_fixed) in limits {
+        assert_eq!(gateway.logs().contains(&format!("`limits.{key}` needs a restart")), is_fixed, "{key}");
+    }
     assert_flows(&gateway, "/b", &mut subscriber);
 }
 

@@ -54,8 +54,8 @@ impl Config {
         let mut admin = root.table("admin");
         let (mut fixed, limits, drain) = process::read(root, admin.as_mut(), flags);
         if let Some(running) = versions.running {
-            if fixed != running.fixed {
-                tracing::warn!("a changed listener, driver, shard count, data_dir, size or time limit needs a restart");
+            for key in fixed.differences(&running.fixed) {
+                tracing::warn!("the change to `{key}` needs a restart");
             }
             fixed = running.fixed.clone();
         }

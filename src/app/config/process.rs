@@ -17,7 +17,7 @@ const MAX_SIZE: u64 = 1 << 40;
 const MAX_MILLISECONDS: u64 = 365 * 24 * 3600 * 1000;
 
 /// What a reload cannot change.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Fixed {
     pub listen: SocketAddr,
     pub admin_listen: Option<SocketAddr>,
@@ -32,6 +32,35 @@ pub struct Drain {
     /// How long calls are still taken after readiness has dropped.
     pub delay: Duration,
     pub timeout: Duration,
+}
+
+impl Fixed {
+    /// The keys of the file whose values differ.
+    pub(super) fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let (http, engine) = ((&self.http, &other.http), (&self.engine, &other.engine));
+        let keys = [
+            ("listen", self.listen != other.listen),
+            ("admin.listen", self.admin_listen != other.admin_listen),
+            ("shards", self.shards != other.shards),
+            ("driver", self.driver != other.driver),
+            ("data_dir", self.data_dir != other.data_dir),
+            ("limits.max_head_bytes", http.0.max_head_bytes != http.1.max_head_bytes),
+            ("limits.max_connections", http.0.max_connections != http.1.max_connections),
+            ("limits.head_timeout_ms", http.0.head_timeout != http.1.head_timeout),
+            ("limits.idle_timeout_ms", http.0.idle_timeout != http.1.idle_timeout),
+            ("limits.body_timeout_ms", http.0.body_timeout != http.1.body_timeout),
+            ("limits.write_timeout_ms", http.0.write_timeout != http.1.write_timeout),
+            ("limits.max_event_bytes", engine.0.max_event_bytes != engine.1.max_event_bytes),
+            ("limits.max_batch_bytes", engine.0.max_batch_bytes != engine.1.max_batch_bytes),
+            ("limits.max_nesting", engine.0.max_nesting != engine.1.max_nesting),
+            ("limits.consumer_buffer_bytes", engine.0.consumer_buffer_bytes != engine.1.consumer_buffer_bytes),
+            ("limits.max_transaction_bytes", engine.0.max_transaction_bytes != engine.1.max_transaction_bytes),
+            ("limits.max_catch_up_readers", engine.0.max_catch_up_readers != engine.1.max_catch_up_readers),
+            ("limits.max_unread_results", engine.0.max_unread_results != engine.1.max_unread_results),
+            ("limits.silent_peer_timeout_ms", engine.0.silent_peer_timeout != engine.1.silent_peer_timeout),
+        ];
+        keys.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+    }
 }
 
 pub(super) fn read(root: &mut Settings, admin: Option<&mut Settings>, flags: &Flags) -> (Fixed, CallLimits, Drain) {
