@@ -1,6 +1,8 @@
 //! Operating the gateway: limits, what it tells of itself, stopping and reloading.
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "redis")]
+mod budget;
 mod drain;
 mod limits;
 mod observability;
