@@ -121,3 +121,14 @@ fn waiting_members_share_one_batch_with_or_without_keys() {
         assert_eq!(take(&gateway, "queue=q", 40).len(), 40);
     }
 }
+
+#[test]
+fn a_start_that_a_queue_cannot_honour_is_refused_and_consumes_nothing() {
+    let gateway = start("queues.q.subscriptions = ['t']");
+    publish(&gateway, "topic=t", [0, 1]);
+    for option in ["offset_from", "from_timestamp"] {
+        let response = gateway.get(&format!("/events?queue=q&take=1&{option}=1")).send();
+        assert!(response.expect_error(400, "bad_request").contains(option), "{response:?}");
+    }
+    assert_eq!(numbers(&take(&gateway, "queue=q&from=earliest", 2)), [0, 1]);
+}

@@ -30,7 +30,7 @@ use self::keeper::Running;
 use self::store::Disk;
 use super::{
     Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
-    OptionSpec, Replay, Settings,
+    OptionSpec, Replay, Settings, Start,
 };
 
 pub(super) const SCHEMES: &[&str] = &["embedded"];
@@ -116,6 +116,12 @@ impl Broker for Embedded {
             ];
             if let Some((option, _)) = given.into_iter().find(|&(_, is_given)| is_given) {
                 return Err(beside_queue(option));
+            }
+            let reason = "cannot go with `queue` on the embedded broker, where a queue is read from its oldest message";
+            match interest.start {
+                Start::Timestamp(_) => return Err(InvalidOption::new("from_timestamp", reason)),
+                Start::Offset(_) => return Err(InvalidOption::new("offset_from", reason)),
+                _ => {}
             }
         }
         if let Some(group) = &interest.group {
