@@ -74,6 +74,29 @@ fn a_name_that_amqp_cannot_carry_is_a_400() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
+fn a_direct_reply_address_is_a_400() {
+    beside_a_busy_queue(|rig| {
+        let name = "amq.rabbitmq.reply-to.abcd.efg";
+        for (option, response) in [
+            ("queue", rig.attempt(&format!("queue={name}"))),
+            ("routing_key", rig.attempt(&format!("routing_key={name}"))),
+            ("queue", rig.refusal(&format!("queue={name}&stream=true"))),
+        ] {
+            assert!(response.expect_error(400, "bad_request").contains(option), "{response:?}");
+        }
+        assert_eq!(rig.envelope("queue=q", [part(0, &json!({"queue": name}))])[0].get("maybe_published"), None);
+
+        let stream = rig.queue("stream");
+        let mut reader = rig.subscribe(&format!("queue={stream}&stream=true&control=true"));
+        let answer = reader.command(&json!({"subscribe": {"topics": [name]}}));
+        assert_eq!(answer["error"], "bad_request", "{answer}");
+        rig.publish(&format!("queue={stream}"), 0..1);
+        expect_events(&mut reader, 0..1);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
 fn an_error_text_that_rabbitmq_cuts_inside_a_character_is_a_refusal() {
     beside_a_busy_queue(|rig| {
         for name in ["", "a", "aa"].map(|shift| encode(&format!("{shift}{}", "€".repeat(84)))) {

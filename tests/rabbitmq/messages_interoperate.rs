@@ -79,6 +79,20 @@ fn every_prefix_and_the_properties_of_a_foreign_message_are_read() {
     assert_eq!(headers, [json!("3"), Value::Null, json!(r#"{"a":[1,true,"x"]}"#)]);
 }
 
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn messages_that_were_moved_out_of_two_streams_keep_their_ids() {
+    let rig = Rig::new();
+    let queue = rig.queue("classic");
+    // Too large for pika to write as anything but the 64-bit integer that a stream gives.
+    let headers = json!({"x-stream-offset": 1_u64 << 40});
+    let moved =
+        |id| json!({"routing_key": queue, "body": EMPTY_OBJECT, "headers": headers, "properties": {"message_id": id}});
+    rig.rabbit.write("", ["m-1", "m-2"].map(moved));
+    let events = rig.subscribe(&format!("queue={queue}")).events(2);
+    assert_eq!([&events[0]["id"], &events[1]["id"]], ["m-1", "m-2"]);
+}
+
 /// Left to itself, lapin closes the connection over each of these.
 #[test]
 #[ignore = "needs RabbitMQ"]

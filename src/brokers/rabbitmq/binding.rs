@@ -92,7 +92,8 @@ pub fn read(topic: &str, delivery: Delivery, offset: Option<u64>) -> Message {
     }
     if !message.has_required_attributes() {
         let message_id = properties.message_id().as_ref().filter(|id| !id.is_empty()).map(ToString::to_string);
-        let id = offset.map(|offset| format!("{topic}-{offset}")).or(message_id);
+        // The offset comes second, since a message that was moved out of a stream still has that one's.
+        let id = message_id.or_else(|| offset.map(|offset| format!("{topic}-{offset}")));
         message.set_origin(Origin {
             id: &id.unwrap_or_else(|| Uuid::new_v4().to_string()),
             source: &format!("/rabbitmq/{topic}"),

@@ -13,7 +13,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::time::timeout;
 
 use super::super::binding;
-use super::super::wire::{PATIENCE, Pool, ask, short_option};
+use super::super::wire::{PATIENCE, Pool, ask, queue_name};
 use super::tap::{Flow, Tap};
 use crate::brokers::BrokerError;
 
@@ -35,7 +35,7 @@ impl Extent {
         let channel = Rc::new(pool.channel().await?);
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         // This count is some seconds old.
-        let count = ask(channel.queue_declare(short_option("queue", stream)?, passive, FieldTable::default())).await?;
+        let count = ask(channel.queue_declare(queue_name("queue", stream)?, passive, FieldTable::default())).await?;
         let read = |window, start| Tap::open(Rc::clone(&channel), stream, Flow::Stream(window, start));
         let mut timed = match seconds {
             Some(seconds) => Some(read(1, AMQPValue::Timestamp(seconds)).await?),

@@ -14,7 +14,7 @@ use lapin::types::ShortString;
 use self::exchange::ExchangeConsumer;
 use self::queues::QueueConsumer;
 use self::streams::StreamConsumer;
-use super::wire::{Pool, short_option};
+use super::wire::{Pool, queue_name, short_option};
 use crate::brokers::{BrokerError, Consumer, Interest, InvalidOption, Start};
 
 /// What kind of thing a subscription reads.
@@ -39,7 +39,7 @@ impl Source {
         let option = |name| interest.options.text(name).map(|text| short_option(name, text)).transpose();
         let (exchange, routing_key) = (option("exchange")?, option("routing_key")?);
         let (queues, is_stream) = (&interest.selection.topics, interest.options.flag("stream") == Some(true));
-        queues.iter().try_for_each(|queue| short_option("queue", queue).map(drop))?;
+        queues.iter().try_for_each(|queue| queue_name("queue", queue).map(drop))?;
         let refuse = |option, reason: &str| Err(InvalidOption::new(option, reason));
         let source = match exchange {
             Some(_) if !queues.is_empty() => {

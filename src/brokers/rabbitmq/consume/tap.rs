@@ -10,7 +10,7 @@ use lapin::message::Delivery as Native;
 use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::{AMQPValue, FieldTable};
 
-use super::super::wire::{Lease, ask, failure, short_option};
+use super::super::wire::{Lease, ask, failure, queue_name};
 use crate::brokers::{BrokerError, Delivery, Fetched};
 
 pub struct Tap {
@@ -40,8 +40,7 @@ impl Tap {
         if let Flow::Stream(_, start) = flow {
             arguments.insert("x-stream-offset".into(), start);
         }
-        let deliveries =
-            ask(channel.basic_consume(short_option("queue", queue)?, "".into(), options, arguments)).await?;
+        let deliveries = ask(channel.basic_consume(queue_name("queue", queue)?, "".into(), options, arguments)).await?;
         Ok(Self { queue: queue.into(), channel, deliveries, ending: None })
     }
 

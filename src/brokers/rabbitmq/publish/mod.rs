@@ -12,7 +12,7 @@ use lapin::types::ShortString;
 
 use self::confirms::Verdict;
 use self::lane::Lanes;
-use super::wire::{PATIENCE, Pool, failure, short_option};
+use super::wire::{PATIENCE, Pool, failure, queue_name, short_option};
 use crate::brokers::{Batch, Destination, Details, InvalidOption, Outcome};
 
 pub struct Publisher {
@@ -69,7 +69,10 @@ impl Address {
                 let other = if exchange.is_some() { "exchange" } else { "routing_key" };
                 return Err(InvalidOption::new(other, "cannot go with `queue` or `topic` on rabbitmq"));
             }
-            Some(queue) => short_option("queue", queue)?,
+            Some(queue) => queue_name("queue", queue)?,
+            None if exchange.as_ref().is_none_or(|name| name.is_empty()) => {
+                queue_name("routing_key", routing_key.unwrap_or_default().as_str())?
+            }
             None => routing_key.unwrap_or_default(),
         };
         let correlation_id = destination.correlation_id.as_deref().map(|id| short_option("correlation_id", id));
