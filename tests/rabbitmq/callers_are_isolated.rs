@@ -130,6 +130,20 @@ fn headers_that_rabbitmq_cannot_take_fail_only_their_event() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
+fn a_header_that_a_stream_turns_into_a_property_fails_only_its_event() {
+    beside_a_busy_queue(|rig| {
+        let (stream, long) = (format!("queue={}", rig.queue("stream")), "x".repeat(300));
+        for name in ["x-basic-app-id", "x-basic-type"] {
+            let event = json!({"value": {"type": "json", "data": {"n": 9}}, "headers": {name: long}});
+            expect_refused(&rig.envelope(&stream, [event])[0], name);
+        }
+        rig.publish(&stream, 0..1);
+        expect_events(&mut rig.subscribe(&format!("{stream}&stream=true&from=earliest")), 0..1);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
 fn a_body_past_the_servers_limit_fails_alone() {
     beside_a_busy_queue(|rig| {
         let queue = format!("queue={}", rig.queue("classic"));

@@ -17,8 +17,9 @@ use crate::event::{Attribute, Message, Origin, attribute};
 const PREFIX: &str = "cloudEvents:";
 const PREFIXES: &[&str] = &[PREFIX, "cloudEvents_", "ce-"];
 pub const STREAM_OFFSET: &str = "x-stream-offset";
-/// RabbitMQ acts on these, and closes the channel or fails in the queue if they are text.
-const RESERVED_HEADERS: [&str; 3] = ["CC", "BCC", "x-death"];
+/// RabbitMQ acts on these, and closes the channel or fails in the queue if they are text. A stream turns the last
+/// two into properties, and closes the connection of every reader of one that is too long.
+const RESERVED_HEADERS: [&str; 5] = ["CC", "BCC", "x-death", "x-basic-app-id", "x-basic-type"];
 const PERSISTENT: u8 = 2;
 /// A header's bytes on the wire beside its name and value, at most.
 const HEADER_OVERHEAD: usize = 10;
