@@ -1,5 +1,6 @@
 //! The three kinds of consumer. Each records what it gets, and calls again whenever its stream ends.
 
+use std::io;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -100,7 +101,7 @@ impl<'a> Stream<'a> {
         let joined =
             Self::open(stage, address, &format!("{}{acking}{more}", stage.target.joining(group)), is_fickle).await;
         // The gateway may have subscribed, and acknowledged events whose head never came.
-        if group == AT_MOST_ONCE && joined.as_ref().is_err_and(|error| !error.is::<Refusal>()) {
+        if group == AT_MOST_ONCE && joined.as_ref().is_err_and(|error| !error.is::<Refusal>() && !is_refused(error)) {
             stage.history.borrow_mut().cuts.push(stage.now());
         }
         joined
@@ -199,6 +200,10 @@ impl<'a> Stream<'a> {
         }
         Ok(())
     }
+}
+
+fn is_refused(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 impl std::fmt::Display for Refusal {

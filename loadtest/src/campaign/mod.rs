@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     seed: Option<u64>,
 
-    /// For how long things break
+    /// For how long things break, not counting a broker's restarts
     #[arg(long, default_value_t = 60, value_parser = value_parser!(u32).range(1..=86_400))]
     seconds: u32,
 

@@ -1,5 +1,6 @@
 //! The faults. Those of brokers and links, of gateways and of clients run side by side, and so overlap.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -30,19 +31,20 @@ pub struct Nemesis<'a> {
     pub length: Duration,
     /// The mean pause between two faults of one track.
     pub calm: Duration,
+    /// Moves on by the time that a broker takes to start, which would otherwise eat up a run on a slow machine.
+    pub end: Cell<Instant>,
 }
 
 impl Nemesis<'_> {
     /// Returns once the time is up and every fault has been healed.
     pub async fn run(&self, brokers: &mut Brokers) -> Result<()> {
-        let end = Instant::now() + self.length;
         let below = [BrokerKill, BrokerPause, LeaderLoss, LinkCut, LinkStall, ReplyLoss];
         let (gateways, clients) =
             ([GatewayKill, GatewayDrain, GatewayReload], [Rebalance, ClientVanish, ClientStall, NeverAck]);
         tokio::try_join!(
-            self.track(&below, end, async |kind, dice| self.break_broker(brokers, kind, dice).await),
-            self.track(&gateways, end, async |kind, dice| self.break_gateway(kind, dice).await),
-            self.track(&clients, end, async |kind, dice| Ok(self.misbehave(kind, dice).await)),
+            self.track(&below, async |kind, dice| self.break_broker(brokers, kind, dice).await),
+            self.track(&gateways, async |kind, dice| self.break_gateway(kind, dice).await),
+            self.track(&clients, async |kind, dice| Ok(self.misbehave(kind, dice).await)),
         )?;
         Ok(())
     }
@@ -51,7 +53,6 @@ impl Nemesis<'_> {
     async fn track(
         &self,
         kinds: &[FaultKind],
-        end: Instant,
         mut inject: impl AsyncFnMut(FaultKind, &mut StdRng) -> Result<bool>,
     ) -> Result<()> {
         let (mut dice, mut deck) = (self.stage.dice("faults", kinds[0] as usize), Vec::new());
@@ -60,9 +61,10 @@ impl Nemesis<'_> {
                 deck.extend(kinds.iter().filter(|kind| self.kinds.contains(kind)));
                 deck.shuffle(&mut dice);
             }
-            sleep_until(end.min(Instant::now() + self.calm.mul_f64(dice.random_range(0.5..1.5))).into()).await;
-            let Some(kind) = deck.pop().filter(|_| Instant::now() < end) else {
-                sleep_until(end.into()).await;
+            sleep_until(self.end.get().min(Instant::now() + self.calm.mul_f64(dice.random_range(0.5..1.5))).into())
+                .await;
+            let Some(kind) = deck.pop().filter(|_| Instant::now() < self.end.get()) else {
+                sleep_until(self.end.get().into()).await;
                 return Ok(());
             };
             let from: Ms = self.stage.now();
@@ -103,7 +105,9 @@ impl Nemesis<'_> {
             _ if kills => {
                 brokers.nodes[node].kill();
                 sleep(short_hold(dice)).await;
+                let start = Instant::now();
                 brokers.nodes[node].restart().await?;
+                self.end.update(|end| end + start.elapsed());
             }
             _ => {
                 brokers.nodes[node].signal(Signal::STOP);

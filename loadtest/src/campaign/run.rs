@@ -68,10 +68,12 @@ pub async fn record(args: &Args, seed: u64) -> Result<History> {
 
 async fn publish_through_faults(args: &Args, stage: &Stage, brokers: &mut Brokers) -> Result<()> {
     let kinds = if args.faults.is_empty() { FaultKind::value_variants() } else { &args.faults };
+    let length = Duration::from_secs(args.seconds.into());
     let nemesis = Nemesis {
         stage,
         kinds: kinds.iter().copied().filter(|&kind| stage.target.suffers(kind)).collect(),
-        length: Duration::from_secs(args.seconds.into()),
+        length,
+        end: (Instant::now() + length).into(),
         calm: Duration::from_millis(args.calm.into()),
     };
     let faults = async {
