@@ -29,6 +29,22 @@ fn a_group_on_a_missing_topic_reads_it_from_its_first_event() {
 
 #[test]
 #[ignore = "needs Kafka"]
+fn a_later_member_does_not_skip_what_an_earlier_one_has_yet_to_notice() {
+    let (gateway, mut topic) = (gateway(), Topic::new(1));
+    topic.fill(&gateway, "", 0..2);
+    let _first = topic.join(&gateway, "acks=client");
+    // Two, so that the later member gets one of them.
+    for partition in ["1", "2"] {
+        topic.add_partition();
+        topic.kcat_write(&["-p", partition].map(AsRef::as_ref), b"1\n");
+    }
+    let _later = topic.join(&gateway, "acks=client");
+    eventually("the group has a position on each partition", || topic.committed().iter().all(Option::is_some));
+    assert_eq!(topic.committed(), [Some(2), Some(0), Some(0)]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
 fn the_position_moves_past_transaction_markers() {
     let (gateway, topic) = (gateway(), Topic::new(1));
     topic.fill(&gateway, "transaction=true", 0..1);

@@ -21,6 +21,7 @@ use async_trait::async_trait;
 
 use self::client::KafkaClient;
 use self::config::Config;
+use self::consume::Vigils;
 use super::{
     Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
     OptionSpec, Replay, Selection, Settings,
@@ -66,11 +67,12 @@ static CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    Some(Arc::new(Kafka { config: Arc::new(Config::read(context, settings)?) }))
+    Some(Arc::new(Kafka { config: Arc::new(Config::read(context, settings)?), vigils: Arc::default() }))
 }
 
 struct Kafka {
     config: Arc<Config>,
+    vigils: Arc<Vigils>,
 }
 
 #[async_trait(?Send)]
@@ -104,7 +106,7 @@ impl Broker for Kafka {
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
-        Ok(Rc::new(KafkaClient::connect(Arc::clone(&self.config)).await?))
+        Ok(Rc::new(KafkaClient::connect(Arc::clone(&self.config), Arc::clone(&self.vigils)).await?))
     }
 }
 

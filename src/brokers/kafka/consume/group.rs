@@ -15,17 +15,20 @@ use super::ledger::{State, Track};
 use super::select::Starts;
 use super::start::{Point, expired};
 use super::subscription::{Notice, Notices, Subscription};
+use super::vigil::{Vigil, Vigils};
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::handle::PATIENCE;
 use crate::brokers::kafka::layout::{self, Layout};
-use crate::brokers::{BrokerError, Lane, Selection};
+use crate::brokers::{BrokerError, Lane, Selection, Start};
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a rebalance waits for open deliveries, which would otherwise repeat at the next owner.
 const HAND_OVER: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
 pub struct Group {
+    name: String,
+    vigils: Arc<Vigils>,
+    vigil: Cell<Option<Arc<Vigil>>>,
     /// Found before joining, so that nothing published since is missed however late a partition comes to us.
     starts: RefCell<Starts>,
     /// Patterns are matched here and not by librdkafka, whose dialect differs and which knows no scope.
@@ -36,6 +39,27 @@ pub struct Group {
 }
 
 impl Group {
+    pub fn new(name: &str, vigils: &Arc<Vigils>) -> Self {
+        Self {
+            name: name.to_owned(),
+            vigils: Arc::clone(vigils),
+            vigil: Cell::default(),
+            starts: RefCell::default(),
+            topics: RefCell::default(),
+            rebalancing: Cell::default(),
+            progress: Notify::new(),
+        }
+    }
+
+    /// Tells later members that selected partitions beyond `layout` are to be read from `start`.
+    pub fn keep_vigil(&self, selection: Selection, layout: Layout, start: Start) {
+        self.vigil.set(Some(self.vigils.begin(Vigil { group: self.name.clone(), selection, layout, start })));
+    }
+
+    pub fn vigils(&self) -> Vec<Arc<Vigil>> {
+        self.vigils.of_group(&self.name)
+    }
+
     pub fn knows(&self, lane: &Lane) -> bool {
         self.starts.borrow().contains_key(lane)
     }

@@ -11,6 +11,7 @@ mod ledger;
 mod select;
 mod start;
 mod subscription;
+mod vigil;
 
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -22,6 +23,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
 use self::subscription::Subscription;
+pub use self::vigil::Vigils;
 use super::check_selection;
 use super::config::Config;
 use super::handle::PATIENCE;
@@ -42,10 +44,11 @@ pub struct KafkaConsumer {
 impl KafkaConsumer {
     pub async fn open(
         config: &Arc<Config>,
+        vigils: &Arc<Vigils>,
         interest: Interest,
         transactions: Rc<Transactions>,
     ) -> Result<Self, BrokerError> {
-        let (subscription, notices) = Subscription::open(config, &interest).await?;
+        let (subscription, notices) = Subscription::open(config, vigils, &interest).await?;
         let (in_use, released) = oneshot::channel();
         let keeper = spawn_local(Rc::clone(&subscription).keep(notices, released));
         let selected = subscription.select(interest.selection, interest.start).await;

@@ -8,6 +8,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use tokio::time::{Instant, sleep};
 
+use super::group::Group;
 use super::start::{Point, expired};
 use super::subscription::Subscription;
 use crate::brokers::kafka::errors::failed;
@@ -30,7 +31,10 @@ impl Subscription {
         let layout = self.layout_of(&selection).await?;
         self.check_partitions(&selection, &layout)?;
         self.check_resume(&selection, &layout, &start)?;
-        let added = self.adopt(selection, &layout, &start).await?;
+        let added = self.adopt(Rc::clone(&selection), &layout, &start).await?;
+        if let Some(group) = &self.group {
+            group.keep_vigil(Selection::clone(&selection), layout, self.late_start.clone());
+        }
         drop(turn);
         self.await_assignment().await?;
         Ok(added)
@@ -123,9 +127,11 @@ impl Subscription {
         let time_ms = if let Start::Timestamp(time) = self.late_start { Some(time) } else { None };
         let bounds = self.handle.call(move |consumer| layout::bounds(consumer, &lanes, time_ms)).await?;
         let (before, now_ms) = (self.selection.borrow(), chrono::Utc::now().timestamp_millis());
+        let vigils = self.group.as_ref().map(Group::vigils).unwrap_or_default();
         let resolve = |(lane, bounds)| {
+            let promised = vigils.iter().find(|vigil| vigil.awaits(&lane)).map(|vigil| &vigil.start);
             // What was selected before and is seen only now did not exist then.
-            let start = if self.covers(&before, &lane) { &self.late_start } else { start };
+            let start = if self.covers(&before, &lane) { &self.late_start } else { promised.unwrap_or(start) };
             let point = Point::resolve(start, &lane, bounds, now_ms);
             (lane, point)
         };

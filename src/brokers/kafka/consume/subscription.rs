@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::group::Group;
 use super::ledger::Ledger;
+use super::vigil::Vigils;
 use crate::brokers::kafka::config::Config;
 use crate::brokers::kafka::errors::ends_reading;
 use crate::brokers::kafka::handle::{Handle, PATIENCE};
@@ -47,7 +48,11 @@ pub type Notices = mpsc::UnboundedReceiver<Notice>;
 
 impl Subscription {
     /// It selects nothing yet.
-    pub async fn open(config: &Arc<Config>, interest: &Interest) -> Result<(Rc<Self>, Notices), BrokerError> {
+    pub async fn open(
+        config: &Arc<Config>,
+        vigils: &Arc<Vigils>,
+        interest: &Interest,
+    ) -> Result<(Rc<Self>, Notices), BrokerError> {
         let (notify, notices) = mpsc::unbounded_channel();
         let in_group = interest.group.is_some();
         let handle = Handle::open(config, config.consumer(interest), move |event| {
@@ -64,7 +69,7 @@ impl Subscription {
             messages: Queue::new(handle.client()),
             handle,
             ledger: RefCell::default(),
-            group: in_group.then(Group::default),
+            group: interest.group.as_ref().map(|name| Group::new(name, vigils)),
             selection: RefCell::default(),
             only_partition: interest.partition,
             last_offset: interest.offset_to.map(|offset| offset.min(i64::MAX as u64 - 1) as i64),
