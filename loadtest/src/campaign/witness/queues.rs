@@ -107,7 +107,8 @@ impl Artemis {
         let source = Source::builder().address(TOPICS[0]).durable(TerminusDurability::UnsettledState);
         let source = source.expiry_policy(TerminusExpiryPolicy::Never);
         let source = source.capabilities(vec![Symbol::from("topic")]).build();
-        let link = fe2o3_amqp::Receiver::builder().name(WITNESS).source(source).credit_mode(credit);
+        // The crate renews credit only as messages are accepted.
+        let link = fe2o3_amqp::Receiver::builder().name(WITNESS).source(source).credit_mode(credit).auto_accept(true);
         let receiver = link.sender_settle_mode(SenderSettleMode::Settled).attach(&mut session).await?;
         Ok(ArtemisQueue { receiver, _session: session, _connection: connection })
     }
