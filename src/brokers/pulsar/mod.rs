@@ -79,7 +79,7 @@ impl Broker for Pulsar {
             Some(_) if matches!(interest.start, Start::After(_)) => {
                 Err(InvalidOption::new("after", "cannot go with a `group` on pulsar, which keeps the group's position"))
             }
-            Some(group) => topic::check_name("group", group),
+            Some(group) => topic::check_group(group),
         }
     }
 

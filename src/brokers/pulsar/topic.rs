@@ -39,6 +39,9 @@ impl Namespace {
     /// it reach into other tenants.
     pub fn topic(&self, name: &str) -> Result<Topic, InvalidOption> {
         check_name("topic", name)?;
+        if is_internal(name.rsplit('/').next().unwrap_or(name)) {
+            return Err(InvalidOption::new("topic", "names one of pulsar's own topics"));
+        }
         let full_name = match name.strip_prefix(DOMAIN) {
             None if !name.contains('/') => format!("{DOMAIN}{}/{name}", self.0),
             Some(path) if path.split('/').count() == 3 && !path.split('/').any(str::is_empty) => name.to_owned(),
@@ -88,7 +91,19 @@ impl Log {
     }
 }
 
-pub fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
+pub fn check_group(name: &str) -> Result<(), InvalidOption> {
+    if name == "__compaction" {
+        return Err(InvalidOption::new("group", "names the subscription of pulsar's own compactor"));
+    }
+    check_name("group", name)
+}
+
+/// The logs of a namespace's topic policies and transactions.
+fn is_internal(local_name: &str) -> bool {
+    split_partition(local_name).0 == "__change_events" || local_name.starts_with("__transaction_")
+}
+
+fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
     if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
         let reason = format!("must be 1 to {MAX_NAME_BYTES} bytes, not blank, without control characters, on pulsar");
         return Err(InvalidOption::new(option, reason));
@@ -127,6 +142,18 @@ mod tests {
         for name in ["", " ", "a\nb", "a/b/c", "persistent://a/b", "persistent://a//c", "non-persistent://a/b/c"] {
             assert!(namespace.topic(name).is_err(), "{name:?}");
         }
+    }
+
+    #[test]
+    fn pulsars_own_names_are_refused() {
+        let namespace = Namespace::new("a", "b");
+        for name in ["__change_events", "__change_events-partition-0", "__transaction_buffer_snapshot"] {
+            let whole = format!("persistent://a/b/{name}");
+            assert!(namespace.topic(name).is_err() && namespace.topic(&whole).is_err(), "{name}");
+            assert!(namespace.listed(&whole).is_none(), "{name}");
+        }
+        assert!(check_group("__compaction").is_err());
+        assert!(namespace.topic("__mine").is_ok() && check_group("__mine").is_ok());
     }
 
     #[test]
