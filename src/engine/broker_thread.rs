@@ -93,12 +93,17 @@ async fn stay_connected(
             };
             current.replace(Some(Rc::clone(&client)));
             state.send_replace(ConnectionState::Connected);
-            tracing::info!(connection = connection.name(), "connected");
+            if connection.health().state == ConnectionState::Connected {
+                tracing::info!(connection = connection.name(), "connected");
+            }
             retry = FIRST_RETRY;
             client.lost().await
         };
         let ended = AssertUnwindSafe(attempt).catch_unwind().await;
         let error = ended.unwrap_or_else(|_| BrokerError::Unavailable("the broker's client failed".to_owned()));
+        if connection.is_finished() {
+            return;
+        }
         let was_connected = current.take().is_some();
         connection.record_error(&error);
         state.send_replace(ConnectionState::Unavailable);

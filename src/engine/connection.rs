@@ -1,5 +1,6 @@
 //! A named broker connection, as all shards see it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ pub struct Connection {
     feeds: Feeds,
     links: Mutex<Vec<Weak<watch::Sender<ConnectionState>>>>,
     last_error: Mutex<Option<String>>,
+    is_finished: AtomicBool,
 }
 
 /// Ordered from best to worst.
@@ -42,6 +44,7 @@ impl Connection {
             feeds: Feeds::default(),
             links: Mutex::default(),
             last_error: Mutex::default(),
+            is_finished: AtomicBool::new(false),
         })
     }
 
@@ -76,6 +79,16 @@ impl Connection {
     /// How many broker subscriptions serve its shared feeds now.
     pub fn open_feeds(&self) -> usize {
         self.feeds.count()
+    }
+
+    /// See [`Broker::finish`]. Links that are left take the broker's going for no outage.
+    pub fn finish(&self) {
+        self.is_finished.store(true, Ordering::SeqCst);
+        self.broker.finish();
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_finished.load(Ordering::SeqCst)
     }
 
     pub(super) fn feeds(&self) -> &Feeds {

@@ -36,7 +36,7 @@ fn a_pretty_printed_event_is_one_event_with_equal_content() {
 #[test]
 fn a_last_event_id_that_is_no_token_is_named() {
     let gateway = Gateway::start();
-    let refusal = gateway.get("/events/t").header("Last-Event-ID", "42").try_subscribe(Transport::Sse).err().unwrap();
+    let refusal = gateway.get("/events/t").header("Last-Event-ID", "42").try_subscribe(Transport::Sse).unwrap_err();
     assert!(refusal.expect_error(400, "bad_request").contains("Last-Event-ID"));
 }
 

@@ -13,7 +13,7 @@ fn a_token_of_other_topics_is_refused() {
     for control in [false, true] {
         let resume =
             gateway.get(&other).option("after", event["position"].as_str().unwrap()).option("control", control);
-        let refusal = resume.try_subscribe(Transport::Ndjson).err().expect("a refusal");
+        let refusal = resume.try_subscribe(Transport::Ndjson).expect_err("a refusal");
         assert!(refusal.expect_error(410, "position_expired").contains("other topics"));
     }
 }
