@@ -35,8 +35,16 @@ pub enum Outcome {
 }
 
 /// What the broker says of a stored message, as the members of a JSON object.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Details(SmallVec<[u8; 96]>);
+
+/// SmallVec's own clone goes byte by byte, and brokers clone this for every message.
+impl Clone for Details {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Details {
     pub fn text(mut self, name: &'static str, value: &str) -> Self {
@@ -45,6 +53,7 @@ impl Details {
         self
     }
 
+    #[inline]
     pub fn number(mut self, name: &'static str, value: impl itoa::Integer) -> Self {
         self.name(name);
         self.0.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
@@ -62,6 +71,7 @@ impl Details {
         &self.0
     }
 
+    #[inline]
     fn name(&mut self, name: &'static str) {
         self.0.extend_from_slice(if self.0.is_empty() { b"\"" } else { b",\"" });
         self.0.extend_from_slice(name.as_bytes());

@@ -38,3 +38,14 @@ fn an_unfinished_websocket_message_counts_and_cannot_outgrow_the_budget() {
     assert_eq!(socket.read_to_end().0.last().unwrap().json()["error"], "rate_limited");
     assert_eq!(socket.close_code(), Some(1013));
 }
+
+#[test]
+fn the_history_of_quiet_feeds_does_not_keep_the_budget_spent() {
+    let gateway = gateway("embedded://", "", SMALL_BUDGET);
+    let mut readers: Vec<_> = (0..6).map(|n| gateway.subscribe(Transport::Ndjson, &format!("/events/t{n}"))).collect();
+    for (n, reader) in readers.iter_mut().enumerate() {
+        let publish = gateway.post(&format!("/events/t{n}")).content_type("text/plain").body(vec![b'x'; 900_000]);
+        eventually("there is room", || publish.send().status == 200);
+        reader.event();
+    }
+}

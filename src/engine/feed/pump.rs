@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -16,6 +16,8 @@ use crate::engine::{Connection, budget};
 const BLOCKS_AHEAD: u64 = 4;
 /// What a ring may keep while the process is short of memory.
 const LEAN_RING_BYTES: usize = 4 * Fetched::MAX_BYTES;
+/// While the process is short of memory, blocks go once they are between one and two of these old.
+const LEAN_AGE: Duration = Duration::from_secs(2);
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 /// However it ends, its feed is retired and its readers are told.
@@ -47,13 +49,14 @@ impl Pump {
         let mut upkeep = interval(UPKEEP_INTERVAL);
         upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut earlier_head = None;
+        let mut aging = (Instant::now(), 0);
         while !self.connection.feeds().retire_if_unread(&self.key, feed) {
             let is_wanted = feed.is_live() || feed.ring.lock().end() < feed.furthest.load(SeqCst) + BLOCKS_AHEAD;
             tokio::select! {
                 biased;
                 () = feed.nudge.notified() => {}
                 _ = upkeep.tick() => {
-                    self.trim();
+                    self.shed_aged(&mut aging);
                     self.look_for_better_feed(&mut earlier_head);
                 }
                 fetched = consumer.fetch(self.key.max_open as usize), if is_wanted => {
@@ -76,11 +79,25 @@ impl Pump {
     fn trim(&self) {
         let usual = self.connection.limits().consumer_buffer_bytes;
         let max_bytes = if budget::is_half_spent() { usual.min(LEAN_RING_BYTES) } else { usual };
-        let mut ring = self.feed.ring.lock();
-        let keep_from =
-            if self.feed.is_live() { ring.end().saturating_sub(1) } else { self.feed.furthest.load(SeqCst) };
-        let evicted = ring.trim(max_bytes, keep_from);
-        drop(ring);
+        let newest = self.feed.ring.lock().end().saturating_sub(1);
+        self.evict(max_bytes, newest);
+    }
+
+    /// Lean rings on many quiet topics could otherwise keep the budget spent for good. `aging` is
+    /// when this last looked, and where the ring ended then.
+    fn shed_aged(&self, aging: &mut (Instant, u64)) {
+        self.trim();
+        if aging.0.elapsed() >= LEAN_AGE {
+            let (_, aged_end) = std::mem::replace(aging, (Instant::now(), self.feed.ring.lock().end()));
+            if budget::is_half_spent() {
+                self.evict(0, aged_end);
+            }
+        }
+    }
+
+    fn evict(&self, max_bytes: usize, keep_from: u64) {
+        let wanted = if self.feed.is_live() { u64::MAX } else { self.feed.furthest.load(SeqCst) };
+        let evicted = self.feed.ring.lock().trim(max_bytes, keep_from.min(wanted));
         drop(evicted);
     }
 
