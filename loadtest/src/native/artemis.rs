@@ -60,6 +60,8 @@ impl Client for Artemis {
         for (lane, queue) in (0..).zip(topics) {
             let source = Source::builder().address(queue).capabilities(vec![Symbol::from("queue")]).build();
             let builder = Receiver::builder().name(queue).source(source).credit_mode(CreditMode::Auto(1000));
+            // Credit is renewed only as messages are accepted, those that came settled too.
+            let builder = builder.auto_accept(true);
             let receiver = builder.sender_settle_mode(SenderSettleMode::Settled).attach(&mut receivers.session).await?;
             let bodies = stream::try_unfold(receiver, move |mut receiver| async move {
                 let body = receiver.recv::<Body<Value>>().await?.into_body();
