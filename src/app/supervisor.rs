@@ -51,7 +51,7 @@ pub fn run(flags: &Flags) -> Result<(), Error> {
             () = stop.next() => tracing::warn!("stopped by a second signal, before the drain was over"),
         }
         let in_use = supervisor.config.site.connections.iter().chain(&supervisor.retired);
-        in_use.for_each(|connection| connection.broker().finish());
+        in_use.for_each(|connection| connection.finish());
         Ok(())
     })
 }
@@ -61,6 +61,10 @@ impl Supervisor {
         let fixed = &config.fixed;
         let driver = choose_driver(fixed.driver)?;
         raise_open_files_limit(fixed.http.max_connections);
+        let is_embedded = |connection: &Arc<Connection>| connection.capabilities().name == "embedded";
+        if fixed.data_dir.is_some() && !config.site.connections.iter().any(is_embedded) {
+            tracing::warn!("data_dir has no effect: only the embedded broker uses it, and no connection is embedded");
+        }
         let bind = |address| Entrance::bind(address, fixed.shards, fixed.http.clone());
         let (mut main, mut admin) = (bind(fixed.listen)?, fixed.admin_listen.map(bind).transpose()?);
         admin.iter().chain([&main]).for_each(|entrance| entrance.server.set_tls(config.tls.clone()));
@@ -96,7 +100,7 @@ impl Supervisor {
 
     fn finish_unused(&mut self) {
         for connection in self.retired.extract_if(.., |connection| Arc::strong_count(connection) == 1) {
-            spawn_blocking(move || connection.broker().finish());
+            spawn_blocking(move || connection.finish());
         }
     }
 

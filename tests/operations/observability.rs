@@ -113,3 +113,14 @@ fn a_broker_that_is_down_shows_its_error_and_not_its_password() {
         assert!(!format!("{pages:?}{}", gateway.logs()).contains("hunter2"), "{scheme}");
     }
 }
+
+#[test]
+#[cfg(feature = "redis")]
+fn a_data_folder_that_no_broker_uses_is_warned_of() {
+    let (dir, silent) = (tempfile::tempdir().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    for (url, warns) in [("embedded://".to_owned(), false), (format!("redis://{}", silent.local_addr().unwrap()), true)]
+    {
+        let gateway = Gateway::builder().broker(&url).data_dir(dir.path()).start();
+        assert_eq!(gateway.logs().contains("data_dir has no effect"), warns, "{url}");
+    }
+}
