@@ -1,5 +1,7 @@
 //! The loop of one open WebSocket.
 
+mod parting;
+
 use std::future::pending;
 use std::io;
 use std::pin::pin;
@@ -8,15 +10,15 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
-use monoio::time::{sleep_until, timeout};
+use monoio::time::sleep_until;
 use tungstenite::Message;
 use tungstenite::protocol::frame::coding::CloseCode;
 
-use super::frames::{FRAME, Frames, Violation};
+use self::parting::Stop;
+use super::frames::{FRAME, Frames};
 use super::publisher::Publisher;
 use crate::api::consume::command::{Command, done};
-use crate::api::consume::stream::FAREWELL;
-use crate::api::{ApiError, Ending, Grant, StreamPlan};
+use crate::api::{ApiError, Grant, StreamPlan};
 use crate::brokers::BrokerError;
 use crate::engine::{Encoding, Step, Subscription, budget};
 use crate::http::Socket;
@@ -47,13 +49,6 @@ enum StepState {
     Written,
     Buffered,
     Writing,
-}
-
-enum Stop {
-    /// The gateway closes, after an error frame if there is a fault.
-    Close(CloseCode, Option<ApiError>),
-    ClosedByClient,
-    Gone,
 }
 
 impl Session {
@@ -247,47 +242,6 @@ impl Session {
         }
         Ok(())
     }
-
-    /// Events that came in whole are published even if their sender has left.
-    async fn end(mut self, stop: Stop) {
-        self.settle().await;
-        let lines = self.publisher.roll_back();
-        self.send_lines(lines);
-        let closed = OptionFuture::from(self.outgoing.take().map(|outgoing| outgoing.subscription.close())).await;
-        let stop = match (stop, closed) {
-            (Stop::Close(CloseCode::Normal, None), Some(Err(error))) => error.into(),
-            (stop, _) => stop,
-        };
-        match &stop {
-            Stop::Gone => return,
-            Stop::ClosedByClient => {}
-            Stop::Close(code, fault) => {
-                fault.as_ref().inspect(|fault| self.frames.send_text(fault.json()));
-                self.frames.close(*code, fault.as_ref().map_or("", ApiError::code));
-            }
-        }
-        let patience =
-            if matches!(stop, Stop::Close(CloseCode::Normal | CloseCode::Again, _)) { 30 * FAREWELL } else { FAREWELL };
-        let _ = timeout(patience, self.part(matches!(stop, Stop::Close(..)))).await;
-    }
-
-    /// Closing with input unread would reset the connection, and could take the last frames with it.
-    async fn part(&mut self, awaits_close: bool) -> io::Result<()> {
-        OptionFuture::from(self.writing.take()).await.transpose()?;
-        self.socket.write(self.frames.take_output()).await?;
-        let farewell = async {
-            while let Ok(message) = self.frames.receive() {
-                match message {
-                    Some(Message::Close(_)) => return Ok(()),
-                    Some(_) => {}
-                    None => self.frames.feed(self.socket.read().await?.ok_or(io::ErrorKind::UnexpectedEof)?),
-                }
-            }
-            while self.socket.read().await?.is_some() {}
-            Ok(())
-        };
-        if awaits_close { timeout(FAREWELL, farewell).await? } else { Ok(()) }
-    }
 }
 
 /// While the last step is not yet written, only overdue events are tended.
@@ -296,32 +250,5 @@ async fn next_step(outgoing: &mut Option<Outgoing>) -> Result<Step, BrokerError>
         Some(Outgoing { subscription, step: StepState::Written, .. }) => subscription.next_step().await,
         Some(Outgoing { subscription, .. }) => match subscription.tend().await {},
         None => pending().await,
-    }
-}
-
-impl From<Violation> for Stop {
-    fn from(Violation { code, reason }: Violation) -> Self {
-        let error = match code {
-            CloseCode::Size => ApiError::too_large(reason),
-            CloseCode::Again => ApiError::rate_limited(reason),
-            _ => ApiError::bad_request(reason),
-        };
-        Self::Close(code, Some(error))
-    }
-}
-
-impl From<BrokerError> for Stop {
-    fn from(error: BrokerError) -> Self {
-        let may_pass = matches!(error, BrokerError::Unavailable(_) | BrokerError::SlowConsumer);
-        Self::Close(if may_pass { CloseCode::Again } else { CloseCode::Error }, Some(ApiError::consuming(error)))
-    }
-}
-
-impl From<Ending> for Stop {
-    fn from(ending: Ending) -> Self {
-        Self::Close(
-            if ending == Ending::TokenExpired { CloseCode::Policy } else { CloseCode::Away },
-            Some(ending.into()),
-        )
     }
 }

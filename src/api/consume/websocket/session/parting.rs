@@ -1,0 +1,91 @@
+//! Why a socket ends, and how: what is finished first, and the closing handshake.
+
+use std::io;
+
+use futures_util::future::OptionFuture;
+use monoio::time::timeout;
+use tungstenite::Message;
+use tungstenite::protocol::frame::coding::CloseCode;
+
+use super::Session;
+use crate::api::consume::stream::FAREWELL;
+use crate::api::consume::websocket::frames::Violation;
+use crate::api::{ApiError, Ending};
+use crate::brokers::BrokerError;
+
+pub(super) enum Stop {
+    /// The gateway closes, after an error frame if there is a fault.
+    Close(CloseCode, Option<ApiError>),
+    ClosedByClient,
+    Gone,
+}
+
+impl Session {
+    /// Events that came in whole are published even if their sender has left.
+    pub(super) async fn end(mut self, stop: Stop) {
+        self.settle().await;
+        let lines = self.publisher.roll_back();
+        self.send_lines(lines);
+        let closed = OptionFuture::from(self.outgoing.take().map(|outgoing| outgoing.subscription.close())).await;
+        let stop = match (stop, closed) {
+            (Stop::Close(CloseCode::Normal, None), Some(Err(error))) => error.into(),
+            (stop, _) => stop,
+        };
+        match &stop {
+            Stop::Gone => return,
+            Stop::ClosedByClient => {}
+            Stop::Close(code, fault) => {
+                fault.as_ref().inspect(|fault| self.frames.send_text(fault.json()));
+                self.frames.close(*code, fault.as_ref().map_or("", ApiError::code));
+            }
+        }
+        let patience =
+            if matches!(stop, Stop::Close(CloseCode::Normal | CloseCode::Again, _)) { 30 * FAREWELL } else { FAREWELL };
+        let _ = timeout(patience, self.part(matches!(stop, Stop::Close(..)))).await;
+    }
+
+    /// Closing with input unread would reset the connection, and could take the last frames with it.
+    async fn part(&mut self, awaits_close: bool) -> io::Result<()> {
+        OptionFuture::from(self.writing.take()).await.transpose()?;
+        self.socket.write(self.frames.take_output()).await?;
+        let farewell = async {
+            while let Ok(message) = self.frames.receive() {
+                match message {
+                    Some(Message::Close(_)) => return Ok(()),
+                    Some(_) => {}
+                    None => self.frames.feed(self.socket.read().await?.ok_or(io::ErrorKind::UnexpectedEof)?),
+                }
+            }
+            while self.socket.read().await?.is_some() {}
+            Ok(())
+        };
+        if awaits_close { timeout(FAREWELL, farewell).await? } else { Ok(()) }
+    }
+}
+
+impl From<Violation> for Stop {
+    fn from(Violation { code, reason }: Violation) -> Self {
+        let error = match code {
+            CloseCode::Size => ApiError::too_large(reason),
+            CloseCode::Again => ApiError::rate_limited(reason),
+            _ => ApiError::bad_request(reason),
+        };
+        Self::Close(code, Some(error))
+    }
+}
+
+impl From<BrokerError> for Stop {
+    fn from(error: BrokerError) -> Self {
+        let may_pass = matches!(error, BrokerError::Unavailable(_) | BrokerError::SlowConsumer);
+        Self::Close(if may_pass { CloseCode::Again } else { CloseCode::Error }, Some(ApiError::consuming(error)))
+    }
+}
+
+impl From<Ending> for Stop {
+    fn from(ending: Ending) -> Self {
+        Self::Close(
+            if ending == Ending::TokenExpired { CloseCode::Policy } else { CloseCode::Away },
+            Some(ending.into()),
+        )
+    }
+}
