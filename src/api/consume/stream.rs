@@ -95,7 +95,7 @@ impl Stream {
             let sent_bytes = bytes.len() as u64;
             let ended = {
                 let mut write = pin!(response.write(bytes));
-                let mut reclaimed = pin!(budget::reclaims());
+                let mut reclaimed = pin!(boxed_once_polled(budget::reclaims));
                 let mut ended = None;
                 let written = loop {
                     tokio::select! {
@@ -106,7 +106,7 @@ impl Stream {
                             break matches!(Box::pin(monoio::time::timeout(FAREWELL, write)).await, Ok(Ok(())));
                         }
                         posted = receive(&mut supply.inbox) => supply.obey(posted).await,
-                        never = supply.subscription.tend() => match never {},
+                        never = boxed_once_polled(|| supply.subscription.tend()) => match never {},
                         () = &mut reclaimed => break false,
                     }
                 };
@@ -188,6 +188,11 @@ impl Stop {
     fn fault(error: impl Into<ApiError>) -> Self {
         Self::Fault(Box::new(error.into()))
     }
+}
+
+/// A timer takes 700 bytes, and most writes end at once, so idle streams carry none for them.
+async fn boxed_once_polled<F: Future>(make: impl FnOnce() -> F) -> F::Output {
+    Box::pin(make()).await
 }
 
 async fn receive(inbox: &mut Option<Box<Inbox>>) -> Posted {
