@@ -67,12 +67,13 @@ fn what_was_only_fetched_ahead_returns_uncounted_and_a_nack_counts() {
     publish(&gateway, &format!("queue={queue}"), 0..15);
     // More rounds than the ten attempts after which the broker gives a message up.
     for number in 0..14 {
-        let mut worker = subscribe(&gateway, &format!("queue={queue}&acks=client&take=1"));
+        let mut worker = subscribe(&gateway, &format!("queue={queue}&acks=next"));
         let event = expect(&mut worker, number..number + 1).remove(0);
         assert_eq!(event["artemisdeliverycount"], "1");
         eventually("the rest is fetched ahead", || count(&queue, "deliveringCount") == 15 - number);
         worker.ack(&event);
-        assert!(worker.rest().is_empty());
+        worker.close();
+        eventually("the consumer is gone", || JMS.held(&queue).is_empty());
     }
     let mut worker = subscribe(&gateway, &format!("queue={queue}&acks=client"));
     let event = worker.event();

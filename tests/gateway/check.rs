@@ -172,9 +172,9 @@ fn a_route_without_rules_faces_a_network_only_when_told_to() {
 }
 
 #[test]
-fn an_empty_list_never_stands_for_everything() {
+fn an_empty_access_list_never_stands_for_everyone() {
     let route = "[[routes]]\nid = 'a'\npath = '/a/{topic}'";
-    for (table, key) in [(route, "access"), (route, "allowed_topics"), ("[admin]\nlisten = '[::]:9090'", "access")] {
+    for (table, key) in [(route, "access"), ("[admin]\nlisten = '[::]:9090'", "access")] {
         let output = check(&format!("{table}\n{key} = []"), &[]);
         assert!(text(&output.stderr).contains(&format!(".{key}: is empty")), "{}", text(&output.stderr));
     }

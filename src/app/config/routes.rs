@@ -67,9 +67,7 @@ impl Reader<'_> {
 
     fn route(&self, table: &mut Settings, id: String, paths: Vec<PathPattern>) -> Option<Route> {
         let configured = self.connection(table);
-        for key in ["access", "allowed_topics"] {
-            access::refuse_empty(table, table_of(self.versions.table, &id), key);
-        }
+        access::refuse_empty(table, table_of(self.versions.table, &id), "access");
         let allow = access::read_rights(table).unwrap_or(Rights::ALL);
         let rules = access::read_route(table, allow, self.versions.table);
         if rules.as_ref().is_some_and(|rules| rules.has_no_rules()) && self.needs_rules {
