@@ -21,8 +21,8 @@ const COMMON: &[(&str, &str)] = &[
 ];
 
 const PRODUCER: &[(&str, &str)] = &[
-    // Only under load: see `Config::hurries`. With none at all, each partition's first event goes alone.
-    ("linger.ms", "1"),
+    // The longest wait, which `Pace` cuts short.
+    ("linger.ms", "5"),
     ("message.timeout.ms", "30000"),
     // The Java client's choice of partition for a key.
     ("partitioner", "murmur2_random"),
@@ -138,7 +138,7 @@ impl Config {
         )
     }
 
-    /// Whether an event that finds the producer idle leaves without lingering.
+    /// Whether events stop lingering once those before them are answered.
     pub fn hurries(&self) -> bool {
         !self.given.contains_key("linger.ms")
     }

@@ -11,6 +11,7 @@ mod lag;
 mod layout;
 mod native;
 mod oauth;
+mod pace;
 mod publish;
 mod transact;
 

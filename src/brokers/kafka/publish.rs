@@ -10,10 +10,12 @@ use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 use tokio::sync::oneshot;
+use tokio::task::{AbortHandle, spawn_blocking, spawn_local};
 
 use super::config::Config;
 use super::handle::Handle;
-use super::native::{Event, Kind, Record, Topic};
+use super::native::{Event, Kind, Owned, Record, Topic};
+use super::pace::Pace;
 use super::{PARTITION, binding};
 use crate::brokers::{Batch, BrokerError, Details, Outcome};
 
@@ -25,7 +27,7 @@ pub struct Producer {
     pub handle: Handle<BaseProducer>,
     flights: Rc<RefCell<Flights>>,
     targets: RefCell<HashMap<String, Rc<Target>>>,
-    hurries: bool,
+    hurrier: Option<AbortHandle>,
 }
 
 struct Target {
@@ -39,9 +41,9 @@ struct Target {
 struct Flights {
     slots: Vec<Option<Flight>>,
     free: Vec<usize>,
-    /// What librdkafka has not taken yet because its queue is full, oldest first.
+    /// What librdkafka has not taken yet because its queue is full or [`Pace`] holds it, oldest first.
     waiting: VecDeque<Unsent>,
-    unreported: usize,
+    pace: Rc<Pace>,
     /// The latest trouble with a connection, which is the likely cause of a timeout.
     trouble: Option<String>,
     logged: Option<Instant>,
@@ -67,7 +69,9 @@ impl Producer {
         let flights = Rc::new(RefCell::new(Flights::default()));
         let listening = Rc::clone(&flights);
         let handle = Handle::open(config, settings, move |event| listening.borrow_mut().hear(event)).await?;
-        Ok(Rc::new(Self { handle, flights, targets: RefCell::default(), hurries: config.hurries() }))
+        let start = || spawn_local(keep_hurrying(Arc::clone(handle.client()), Rc::clone(&flights))).abort_handle();
+        let hurrier = config.hurries().then(start);
+        Ok(Rc::new(Self { handle, flights, targets: RefCell::default(), hurrier }))
     }
 
     /// The batch is on its way when this returns.
@@ -75,14 +79,9 @@ impl Producer {
         let count = batch.messages.len();
         let (answer, outcomes) = oneshot::channel();
         let name = batch.destination.topic.as_deref().unwrap_or_default();
-        let is_lone = self.is_idle();
         match self.target(name) {
             Some(target) if count > 0 => self.flights.borrow_mut().launch(target, batch, answer),
             _ => drop(answer.send(vec![Outcome::Refused(format!("`{name}` is no name for a topic")); count])),
-        }
-        if is_lone && self.hurries {
-            let client = Arc::clone(self.handle.client());
-            tokio::task::spawn_blocking(move || client.hurry());
         }
         let producer = Rc::clone(self);
         async move {
@@ -120,6 +119,21 @@ impl Producer {
     }
 }
 
+impl Drop for Producer {
+    fn drop(&mut self) {
+        self.hurrier.iter().for_each(AbortHandle::abort);
+    }
+}
+
+async fn keep_hurrying(client: Arc<Owned<BaseProducer>>, flights: Rc<RefCell<Flights>>) {
+    let pace = Rc::clone(&flights.borrow().pace);
+    loop {
+        let client = Arc::clone(&client);
+        pace.when_due(async { spawn_blocking(move || client.hurry()).await }).await;
+        flights.borrow_mut().send_waiting();
+    }
+}
+
 impl Flights {
     fn launch(&mut self, target: Rc<Target>, batch: Batch, answer: oneshot::Sender<Vec<Outcome>>) {
         let count = batch.messages.len();
@@ -135,15 +149,22 @@ impl Flights {
     }
 
     fn send_waiting(&mut self) {
+        if !self.pace.must_hold() {
+            self.fill_queue();
+        }
+        self.pace.review();
+    }
+
+    fn fill_queue(&mut self) {
         while let Some(mut unsent) = self.waiting.pop_front() {
             while let Some(message) = unsent.batch.messages.get(unsent.next) {
                 let Flight { target, partition, .. } = self.flight(unsent.slot);
                 let receipt = unsent.slot << 32 | unsent.next;
                 let headers = binding::headers(message);
                 match target.topic.send(*partition, message.key(), message.payload(), headers, receipt) {
-                    Ok(()) => self.unreported += 1,
+                    Ok(()) => self.pace.queued(),
                     // The next report makes room. With none to come, the message is larger than the queue.
-                    Err(Code::QueueFull) if self.unreported > 0 => return self.waiting.push_front(unsent),
+                    Err(Code::QueueFull) if self.pace.has_unreported() => return self.waiting.push_front(unsent),
                     Err(code) => {
                         let reason = self.flight(unsent.slot).explain(code);
                         self.settle(unsent.slot, unsent.next, Outcome::Refused(reason));
@@ -173,7 +194,7 @@ impl Flights {
         while let Some(record) = event.next_record() {
             let (slot, index) = (record.receipt() >> 32, record.receipt() & 0xFFFF_FFFF);
             let outcome = self.judge(self.flight(slot), &record);
-            self.unreported -= 1;
+            self.pace.reported();
             self.settle(slot, index, outcome);
         }
     }
