@@ -138,7 +138,7 @@ impl Rules<'_> {
     }
 
     fn encode(&self, json: &Bytes, members: &[Member<'_>]) -> Result<Outgoing, InvalidEvent> {
-        let mut message = Message::over(json.clone());
+        let mut message = Box::new(Message::over(json.clone()));
         let event = Structured::read(members, |attribute| {
             if self.correlation_id.is_none() || attribute.name != attribute::CORRELATION_ID {
                 self.place(&mut message, attribute);

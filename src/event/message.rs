@@ -23,7 +23,8 @@ pub struct Message {
 /// A message that is ready for a broker, and the id of the event in it.
 #[derive(Clone, Debug)]
 pub struct Outgoing {
-    message: Message,
+    /// Boxed, since it is returned through many calls and each would copy it.
+    message: Box<Message>,
     id: Span,
 }
 
@@ -68,6 +69,7 @@ enum Role {
 
 impl Message {
     /// An empty message whose parts may be slices of `shared`.
+    #[inline]
     pub fn over(shared: Bytes) -> Self {
         Self { parts: Parts::over(shared), ..Self::default() }
     }
@@ -84,6 +86,7 @@ impl Message {
     }
 
     /// `None` is no data, which differs from empty data.
+    #[inline]
     pub fn payload(&self) -> Option<&[u8]> {
         self.payload.map(|span| self.bytes(span))
     }
@@ -93,10 +96,12 @@ impl Message {
         self.payload.map(|span| self.parts.owned(span))
     }
 
+    #[inline]
     pub fn content_type(&self) -> Option<&str> {
         self.content_type.map(|span| self.text(span))
     }
 
+    #[inline]
     pub fn key(&self) -> Option<&[u8]> {
         self.key.map(|span| self.bytes(span))
     }
@@ -111,6 +116,7 @@ impl Message {
         })
     }
 
+    #[inline]
     pub fn attribute(&self, name: &str) -> Option<&str> {
         let named = |field: &&Field| field.name.len() == name.len() && self.text(field.name) == name;
         self.attribute_fields().find(named).map(|field| self.text(field.value))
@@ -141,6 +147,7 @@ impl Message {
     }
 
     /// The bytes that this message holds, for queues that are bounded in bytes.
+    #[inline]
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.parts.len() + if self.fields.spilled() { size_of_val(&*self.fields) } else { 0 }
     }
@@ -157,6 +164,7 @@ impl Message {
         self.key = Some(self.keep(key));
     }
 
+    #[inline]
     pub fn push_attribute(&mut self, name: &str, value: &str) {
         self.push(Role::Attribute, name, value.as_bytes());
     }
@@ -189,15 +197,21 @@ impl Message {
         }
     }
 
+    #[inline]
     pub fn push_broker_extension(&mut self, name: &str, value: &str) {
         self.push(Role::BrokerExtension, name, value.as_bytes());
     }
 
     /// Whether the message is an event by its own attributes, and so needs no [`Origin`].
     pub fn has_required_attributes(&self) -> bool {
-        ["specversion", "id", "source", "type"]
-            .iter()
-            .all(|name| self.attribute(name).is_some_and(|value| !value.is_empty()))
+        let bit = |field: &Field| match self.text(field.name) {
+            "specversion" => 1,
+            "id" => 2,
+            "source" => 4,
+            "type" => 8,
+            _ => 0,
+        };
+        self.attribute_fields().filter(|field| field.value.len() > 0).fold(0, |found, field| found | bit(field)) == 15
     }
 
     pub fn set_origin(&mut self, origin: Origin<'_>) {
@@ -223,19 +237,20 @@ impl Message {
         self
     }
 
-    /// A template's parts, and the whole of `payload` as the payload, without an allocation.
-    pub(super) fn copy_over(&self, payload: Option<Bytes>) -> Self {
+    /// A template's parts, and the whole of `payload` as the payload, without copying either.
+    pub(super) fn copy_over(&self, payload: Option<Bytes>) -> Box<Self> {
         let has_payload = payload.is_some();
         let parts = self.parts.frozen_over(payload.unwrap_or_default());
         let payload = has_payload.then(|| parts.whole_shared());
-        Self { parts, fields: SmallVec::from_slice(&self.fields), payload, ..*self }
+        Box::new(Self { parts, fields: SmallVec::from_slice(&self.fields), payload, ..*self })
     }
 
-    pub(super) fn with_id(mut self, id: &str) -> Outgoing {
+    #[inline]
+    pub(super) fn with_id(mut self: Box<Self>, id: &str) -> Outgoing {
         Outgoing { id: self.keep(id.as_bytes()), message: self }
     }
 
-    pub(super) fn with_id_attribute(mut self, id: &str) -> Outgoing {
+    pub(super) fn with_id_attribute(mut self: Box<Self>, id: &str) -> Outgoing {
         let field = Field { role: Role::Attribute, name: self.keep(b"id"), value: self.keep(id.as_bytes()) };
         self.fields.push(field);
         Outgoing { id: field.value, message: self }
@@ -257,19 +272,23 @@ impl Message {
         self.fields.iter().filter(move |field| field.role == role)
     }
 
+    #[inline]
     fn push(&mut self, role: Role, name: &str, value: &[u8]) {
         let field = Field { role, name: self.keep(name.as_bytes()), value: self.keep(value) };
         self.fields.push(field);
     }
 
+    #[inline]
     fn keep(&mut self, part: &[u8]) -> Span {
         self.parts.keep(part)
     }
 
+    #[inline]
     fn bytes(&self, span: Span) -> &[u8] {
         self.parts.get(span)
     }
 
+    #[inline]
     #[allow(unsafe_code)]
     fn text(&self, span: Span) -> &str {
         // SAFETY: this is called only on spans that `keep` made from a `&str`, and the bytes under
@@ -279,11 +298,13 @@ impl Message {
 }
 
 impl Outgoing {
+    #[inline]
     pub fn id(&self) -> &str {
         self.message.text(self.id)
     }
 
+    #[inline]
     pub fn into_message(self) -> Message {
-        self.message
+        *self.message
     }
 }

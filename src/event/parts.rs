@@ -22,6 +22,7 @@ pub(super) struct Span {
 }
 
 impl Parts {
+    #[inline]
     pub fn over(shared: Bytes) -> Self {
         Self { shared, ..Self::default() }
     }
@@ -46,6 +47,7 @@ impl Parts {
         Self { frozen: self.frozen.clone(), shared, copied: SmallVec::new() }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.frozen().len() + self.shared.len() + self.copied.len()
     }
@@ -85,12 +87,14 @@ impl Parts {
         }
     }
 
+    #[inline]
     fn frozen(&self) -> &[u8] {
         self.frozen.as_deref().unwrap_or_default()
     }
 }
 
 impl Span {
+    #[inline]
     fn new(start: usize, len: usize) -> Self {
         assert!(start + len <= u32::MAX as usize, "a message holds less than 4 GiB");
         Self { start: start as u32, len: len as u32 }

@@ -13,8 +13,8 @@ use crate::brokers::{Batch, Details, Outcome};
 use crate::event::Message;
 
 /// Room for a command's name and an ordinary event's attributes, so that its buffers never grow.
-const COMMON_ARGUMENTS: usize = 24;
-const COMMON_BYTES: usize = 384;
+const COMMON_ARGUMENTS: usize = 20;
+const COMMON_BYTES: usize = 256;
 
 pub fn send(session: &Rc<Session>, mode: Mode, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
     let count = batch.messages.len();
@@ -48,7 +48,11 @@ pub fn send(session: &Rc<Session>, mode: Mode, batch: Batch) -> LocalBoxFuture<'
 
 fn command(mode: Mode, topic: &str, message: &Message) -> Result<Cmd, &'static str> {
     let payload = message.payload().unwrap_or_default();
-    let mut command = Cmd::with_capacity(COMMON_ARGUMENTS, COMMON_BYTES + topic.len() + payload.len());
+    let (arguments, bytes) = match mode {
+        Mode::PubSub => (3, "PUBLISH".len()),
+        Mode::Streams { .. } => (COMMON_ARGUMENTS, COMMON_BYTES),
+    };
+    let mut command = Cmd::with_capacity(arguments, bytes + topic.len() + payload.len());
     match mode {
         Mode::PubSub => {
             command.arg("PUBLISH").arg(topic).arg(payload);
@@ -67,7 +71,7 @@ fn command(mode: Mode, topic: &str, message: &Message) -> Result<Cmd, &'static s
 fn outcome(place: &Details, answer: Value) -> Outcome {
     match answer {
         Value::Int(receivers) => Outcome::Stored(place.clone().number("receivers", receivers)),
-        Value::BulkString(id) => Outcome::Stored(place.clone().text("id", &String::from_utf8_lossy(&id))),
+        Value::BulkString(ref id) if let Ok(id) = str::from_utf8(id) => Outcome::Stored(place.clone().text("id", id)),
         Value::ServerError(error) => Outcome::Refused(refusal(&error).to_string()),
         _ => Outcome::Unknown("Redis gave an answer of an unknown form".to_owned()),
     }

@@ -16,6 +16,7 @@ impl<'a> ObjectWriter<'a> {
         Self { start: 0, out }
     }
 
+    #[inline]
     pub fn text(&mut self, name: &str, value: &str) {
         write_string(value, self.member(name));
     }
