@@ -3,7 +3,7 @@
 use crate::api::ApiError;
 use crate::engine::budget::{self, Charge};
 
-/// Any request may hold this much, so that ordinary ones go on while large ones are refused.
+/// A request that was let in may hold this much, so that a spent budget cuts only large ones short.
 const ALLOWANCE: usize = 256 * 1024;
 
 #[derive(Default)]
