@@ -53,7 +53,7 @@ impl Readers {
             }
         };
         let set = Rc::new(ReaderSet { terms, selection: Mutex::new(selection.clone()), readers: RefCell::default() });
-        let position = set.add(set.resolve(&selection).await?, begin).await?;
+        let position = set.add(set.resolve_afresh(&selection).await?, begin).await?;
         Ok((Self { discovery: Task::spawn(discover(Rc::clone(&set))), set }, position))
     }
 
@@ -77,7 +77,7 @@ impl Readers {
     /// Gives the points at which the added logs start.
     pub async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
         let mut current = self.set.selection.lock().await;
-        let targets = self.set.resolve(&selection).await?;
+        let targets = self.set.resolve_afresh(&selection).await?;
         // A log that the old selection covers, and that had not been found yet, is new.
         let begin = |log: &Log| {
             let name = &*log.topic.name;
@@ -102,6 +102,15 @@ impl Readers {
 }
 
 impl ReaderSet {
+    /// The broker may answer a listing with one that was already under way, and a topic that this
+    /// missed would later pass for new and be read from its start. The listing after it is fresh.
+    async fn resolve_afresh(&self, selection: &Selection) -> Result<Targets, BrokerError> {
+        if !selection.patterns.is_empty() {
+            retry(|| self.terms.cluster.logs()).await?;
+        }
+        self.resolve(selection).await
+    }
+
     /// The logs that the selection stands for now.
     async fn resolve(&self, selection: &Selection) -> Result<Targets, BrokerError> {
         let whole = selection.topics.iter().map(|topic| (topic, None));
