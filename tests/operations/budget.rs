@@ -14,7 +14,7 @@ const BUDGET: u64 = 16 << 20;
 /// Buffers have spare room, and a broker's client makes its own copy of what it sends.
 const MEMORY_CAP: u64 = 6 * BUDGET;
 const LINE_BYTES: usize = 32 << 10;
-const UPLOADS: usize = 3;
+const UPLOADS: usize = 40;
 
 #[test]
 #[ignore = "needs Redis"]
@@ -37,16 +37,23 @@ fn with_stalled_readers_and_a_stalled_broker_the_gateway_stays_up_and_inside_its
         let socket = upload.socket().try_clone().unwrap();
         thread::spawn(move || send_endlessly(socket))
     });
+    // Feeds and stalled readers give memory back meanwhile, so latecomers keep asking for it.
+    let mut latecomers = Vec::new();
+    eventually("new calls are refused", || {
+        let mut upload = gateway.post(&target).content_type("text/plain").chunked();
+        let _ = upload.try_write(chunk().repeat(4));
+        latecomers.push(upload);
+        let answer = gateway.post(&target).option("unknown", 1).send();
+        answer.status == 429 && answer.text().contains("max_buffered_bytes")
+    });
     assert!(senders.into_iter().all(|sender| sender.join().unwrap().is_err()), "an upload was not held back");
-    eventually("the budget is spent", || buffered() >= BUDGET);
-    assert!(event.send().expect_error(429, "rate_limited").contains("max_buffered_bytes"));
     assert_eq!(gateway.get("/healthz").send().status, 200);
     // Calls that were let in before it was spent may still fill their windows.
     assert!(buffered() < 2 * BUDGET, "{} bytes are buffered", buffered());
     let growth = (gateway.memory_kib("VmHWM") - at_rest) << 10;
     assert!(growth < MEMORY_CAP, "the gateway grew by {growth} bytes");
 
-    uploads.into_iter().for_each(Connection::reset);
+    uploads.into_iter().chain(latecomers).for_each(Connection::reset);
     drop(readers);
     relay.heal();
     eventually("the budget is free again", || buffered() == 0);
@@ -63,9 +70,13 @@ fn begin_upload(gateway: &Gateway, target: &str) -> Connection {
     upload
 }
 
+fn chunk() -> String {
+    format!("{LINE_BYTES:x}\r\n{}\n\r\n", "x".repeat(LINE_BYTES - 1))
+}
+
 /// Fails once the gateway has stopped reading, and else sends more than the cap.
 fn send_endlessly(mut socket: TcpStream) -> io::Result<()> {
-    let chunk = format!("{LINE_BYTES:x}\r\n{}\n\r\n", "x".repeat(LINE_BYTES - 1));
+    let chunk = chunk();
     socket.set_write_timeout(Some(Duration::from_secs(1)))?;
     (0..=MEMORY_CAP).step_by(LINE_BYTES).try_for_each(|_| socket.write_all(chunk.as_bytes()))
 }

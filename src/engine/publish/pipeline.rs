@@ -14,7 +14,7 @@ use super::ledger::{Gathering, Ledger};
 use super::results::ResultWriter;
 use super::{Ingested, Tally};
 use crate::brokers::{Batch, Destination};
-use crate::engine::budget::Charge;
+use crate::engine::budget::{self, Charge};
 use crate::engine::{Link, PendingOutcomes};
 
 /// Enough for 400,000 events a second to a broker that answers in 20 ms.
@@ -72,8 +72,11 @@ impl Pipeline {
 
     /// Take no more input until [`Self::results`] has made room.
     pub fn is_full(&self) -> bool {
-        // While the link has no room, a thousand uploads must not each fill a pipeline.
-        self.inputs >= MAX_UNANSWERED_INPUTS || self.bytes >= MAX_UNANSWERED_BYTES || self.handing_over.is_some()
+        // While the link or the budget has no room, a thousand uploads must not each fill a pipeline.
+        self.inputs >= MAX_UNANSWERED_INPUTS
+            || self.bytes >= MAX_UNANSWERED_BYTES
+            || self.handing_over.is_some()
+            || (self.inputs > 0 && budget::is_spent())
     }
 
     pub fn is_idle(&self) -> bool {
