@@ -128,3 +128,13 @@ fn a_short_poll_timeout_still_waits_for_the_first_fetch() {
     publish_numbers(&gateway, "/events/t", 0..3, 0);
     assert_eq!(gateway.subscribe(Transport::Ndjson, "/events/t?from=earliest&poll_timeout=0").rest().len(), 3);
 }
+
+#[test]
+fn frames_behind_a_malformed_begin_are_not_published() {
+    let gateway = Gateway::start();
+    let mut socket = gateway.subscribe(Transport::WebSocket, "/events/in?group=g&acks=client&publish_topic=out");
+    for frame in [r#"{"begin":"yes"}"#, r#"{"n":0}"#, r#"{"rollback":true}"#, r#"{"n":1}"#] {
+        socket.send_text(frame);
+    }
+    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
+}

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use testkit::{Gateway, Transport, eventually};
+use testkit::{Gateway, Polled, Transport, eventually};
 
 use crate::gateway;
 
@@ -48,4 +48,19 @@ fn the_history_of_quiet_feeds_does_not_keep_the_budget_spent() {
         eventually("there is room", || publish.send().status == 200);
         reader.event();
     }
+}
+
+#[test]
+fn a_worker_that_reads_and_does_not_acknowledge_stops_at_the_budget() {
+    let gateway = gateway("embedded://", "", SMALL_BUDGET);
+    let publish = gateway.post("/events/t").content_type("text/plain").body(vec![b'x'; 200_000]);
+    (0..60).for_each(|_| drop(publish.send().published()));
+    let mut worker = gateway.subscribe(Transport::WebSocket, "/events/t?group=g&from=earliest&acks=client");
+    let mut open = worker.events(10);
+    while let Polled::Ready(frame) = worker.poll_message(std::time::Duration::from_millis(500)) {
+        open.push(frame.json());
+    }
+    assert!(open.len() < 30, "{} events are open", open.len());
+    worker.ack_all(&open);
+    worker.event();
 }

@@ -45,8 +45,7 @@ enum Ids {
 impl Command {
     /// `None` unless the text is a JSON object that has a command's key and cannot be taken for data.
     pub fn parse(text: &[u8]) -> Option<Result<Self, ApiError>> {
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(text).ok()?;
+        let members = members(text)?;
         let (name, value) = members.iter().find(|(name, _)| NAMES.contains(&name.as_str()))?;
         if members.contains_key("specversion") {
             return None;
@@ -58,6 +57,11 @@ impl Command {
         // `{"commit":"9f2c","repo":"x"}` can only be data, but `{"next":true,"page":2}` could be either.
         let advice = "a command has one key, and data like this must go in a structured event or a binary frame";
         command.ok().map(|_| Err(ApiError::bad_request(format!("`{name}` stands beside other keys: {advice}"))))
+    }
+
+    /// Whether text that [`Self::parse`] refused was meant as a `begin`.
+    pub fn names_begin(text: &[u8]) -> bool {
+        members(text).is_some_and(|members| members.contains_key("begin"))
     }
 
     pub fn unknown() -> ApiError {
@@ -146,6 +150,10 @@ impl Topics {
             ..Selection::default()
         })
     }
+}
+
+fn members(text: &[u8]) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).ok()
 }
 
 /// The answer to a command that has nothing more to say.

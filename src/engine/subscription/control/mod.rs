@@ -11,7 +11,7 @@ pub use commands::CommandError;
 use super::ledger::Ledger;
 use super::remote::RemoteConsumer;
 use crate::brokers::{BrokerError, Delivery, Interest, Position, Tag};
-use crate::engine::{AckMode, ConsumePlan, Link, Parcel, token};
+use crate::engine::{AckMode, ConsumePlan, Link, Parcel, budget, token};
 
 /// One fetch is no larger, so that the members of a group get their share.
 const MAX_FETCH: usize = 512;
@@ -80,6 +80,7 @@ impl Control {
         let limits = self.link.connection().limits();
         let held = self.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         if self.awaits_next
+            || (self.ledger.len() > 0 && budget::is_spent())
             || self.ledger.bytes() >= limits.consumer_buffer_bytes
             || held >= limits.max_transaction_bytes
         {

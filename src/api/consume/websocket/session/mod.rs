@@ -125,7 +125,12 @@ impl Session {
         match command {
             Some(Ok(command)) => Box::pin(self.obey(command)).await,
             Some(Err(error)) => {
-                control.into_iter().for_each(|control| control.spoil("one of its commands was malformed"));
+                if let Some(control) = control {
+                    control.spoil("one of its commands was malformed");
+                    if Command::names_begin(&payload) {
+                        self.publisher.note_begin(control.is_in_transaction());
+                    }
+                }
                 self.send_error(&error, ("command", serde_json::Value::Null));
             }
             None => {
