@@ -61,18 +61,21 @@ impl Endpoint {
         Some((endpoint, url))
     }
 
-    /// Has no time limit of its own. Nagle's algorithm is off.
     pub async fn dial(&self) -> Result<Box<dyn Socket>, BrokerError> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            BrokerError::Unavailable(format!("cannot connect to {}:{}: {cause}", self.host, self.port))
-        };
-        let socket = TcpStream::connect((self.host.as_str(), self.port)).await.map_err(|error| failed(&error))?;
-        socket.set_nodelay(true).map_err(|error| failed(&error))?;
-        let Some(tls) = &self.tls else {
-            return Ok(Box::new(socket));
-        };
-        let name = ServerName::try_from(self.host.clone()).map_err(|error| failed(&error))?;
-        let secured = TlsConnector::from(tls.client_config()?).connect(name, socket).await;
-        Ok(Box::new(secured.map_err(|error| failed(&error))?))
+        dial(&self.host, self.port, self.tls.as_ref()).await
     }
+}
+
+/// Has no time limit of its own. Nagle's algorithm is off.
+pub async fn dial(host: &str, port: u16, tls: Option<&Tls>) -> Result<Box<dyn Socket>, BrokerError> {
+    let failed =
+        |cause: &dyn std::fmt::Display| BrokerError::Unavailable(format!("cannot connect to {host}:{port}: {cause}"));
+    let socket = TcpStream::connect((host, port)).await.map_err(|error| failed(&error))?;
+    socket.set_nodelay(true).map_err(|error| failed(&error))?;
+    let Some(tls) = tls else {
+        return Ok(Box::new(socket));
+    };
+    let name = ServerName::try_from(host.to_owned()).map_err(|error| failed(&error))?;
+    let secured = TlsConnector::from(tls.client_config()?).connect(name, socket).await;
+    Ok(Box::new(secured.map_err(|error| failed(&error))?))
 }

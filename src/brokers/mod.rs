@@ -30,7 +30,7 @@ mod redis;
 pub use capabilities::{Acks, Capabilities, Replay};
 pub use consume::{Delivery, Fetched, Interest, Partition, Pattern, Scope, Selection, Start, Tag};
 pub use contract::{Broker, Client, Consumer, Lag};
-pub use endpoint::{DefaultPorts, Endpoint, Socket};
+pub use endpoint::{DefaultPorts, Endpoint, Socket, dial};
 pub use error::{BrokerError, InvalidOption};
 pub use inbox::{Inbox, InboxWriter};
 pub use options::{OptionKind, OptionSpec, OptionValue, Options};
