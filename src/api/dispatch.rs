@@ -103,11 +103,7 @@ impl Door {
             _ => return preflight(head, "GET, POST, OPTIONS", response).map(|()| None),
         };
         let (caller, rights) = self.authorise(route, head, side)?;
-        if budget::is_spent() {
-            return Err(ApiError::rate_limited(
-                "the gateway holds all that limits.max_buffered_bytes allows; try again shortly",
-            ));
-        }
+        budget::require_room()?;
         let max_streams = self.shard.site().limits.max_subscriptions;
         let seat = (head.method == Method::GET).then(|| self.shard.gateway().seat(max_streams)).transpose()?;
         let shard = Rc::clone(&self.shard);

@@ -4,6 +4,8 @@ use ::http::header::RETRY_AFTER;
 use ::http::{HeaderValue, StatusCode};
 
 use crate::brokers::{BrokerError, InvalidOption};
+use crate::engine::CommandError;
+use crate::engine::budget::Spent;
 use crate::http::Responder;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize)]
@@ -105,5 +107,20 @@ impl ApiError {
 impl From<InvalidOption> for ApiError {
     fn from(error: InvalidOption) -> Self {
         Self::bad_request(error.to_string())
+    }
+}
+
+impl From<CommandError> for ApiError {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Broker(error) => Self::consuming(error),
+            error @ (CommandError::Misplaced(_) | CommandError::NotOpen(_)) => Self::bad_request(error.to_string()),
+        }
+    }
+}
+
+impl From<Spent> for ApiError {
+    fn from(spent: Spent) -> Self {
+        Self::rate_limited(spent.to_string())
     }
 }

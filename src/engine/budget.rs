@@ -15,8 +15,15 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 /// Charges count in whole units, so that small calls never touch a counter that all shards share.
 const UNIT: usize = 16 * 1024;
 
+/// A call that was let in may hold this much, so that a spent budget cuts only large ones short.
+const ALLOWANCE: usize = 256 * 1024;
+
 /// How long a write may wait for its client while the budget is spent.
 const STALL_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the gateway holds all that limits.max_buffered_bytes allows; try again shortly")]
+pub struct Spent;
 
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes, Relaxed);
@@ -28,6 +35,10 @@ pub fn used() -> usize {
 
 pub fn is_spent() -> bool {
     used() >= LIMIT.load(Relaxed)
+}
+
+pub fn require_room() -> Result<(), Spent> {
+    if is_spent() { Err(Spent) } else { Ok(()) }
 }
 
 /// Resolves when a stalled write must give up what it holds, lest stalled clients shut out all others.
@@ -68,5 +79,21 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.set(0);
+    }
+}
+
+/// The charge for a buffer that a client makes grow.
+#[derive(Debug, Default)]
+pub struct Holding {
+    charge: Charge,
+    bytes: usize,
+}
+
+impl Holding {
+    /// Notes the buffer's size. It is an error for a large one to grow while the budget is spent.
+    pub fn set(&mut self, bytes: usize) -> Result<(), Spent> {
+        self.charge.set(bytes);
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        if bytes > before.max(ALLOWANCE) { require_room() } else { Ok(()) }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{ApiError, Grant};
 use crate::brokers::{Partition, Pattern, Selection};
-use crate::engine::{Change, CommandError, Control};
+use crate::engine::{Change, Control};
 
 const NAMES: [&str; 8] = ["ack", "nack", "next", "begin", "commit", "rollback", "subscribe", "unsubscribe"];
 
@@ -22,6 +22,12 @@ pub enum Command {
     Rollback,
     Subscribe(Selection),
     Unsubscribe(Selection),
+}
+
+/// Text that was meant as a command, and is none.
+pub struct Malformed {
+    pub error: ApiError,
+    pub names_begin: bool,
 }
 
 /// What `subscribe` and `unsubscribe` hold.
@@ -44,24 +50,23 @@ enum Ids {
 
 impl Command {
     /// `None` unless the text is a JSON object that has a command's key and cannot be taken for data.
-    pub fn parse(text: &[u8]) -> Option<Result<Self, ApiError>> {
-        let members = members(text)?;
+    pub fn parse(text: &[u8]) -> Option<Result<Self, Malformed>> {
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(text).ok()?;
         let (name, value) = members.iter().find(|(name, _)| NAMES.contains(&name.as_str()))?;
         if members.contains_key("specversion") {
             return None;
         }
+        let malformed = |error| Malformed { error, names_begin: members.contains_key("begin") };
         let command = Self::read(name, value.get());
         if members.len() == 1 {
-            return Some(command);
+            return Some(command.map_err(malformed));
         }
         // `{"commit":"9f2c","repo":"x"}` can only be data, but `{"next":true,"page":2}` could be either.
         let advice = "a command has one key, and data like this must go in a structured event or a binary frame";
-        command.ok().map(|_| Err(ApiError::bad_request(format!("`{name}` stands beside other keys: {advice}"))))
-    }
-
-    /// Whether text that [`Self::parse`] refused was meant as a `begin`.
-    pub fn names_begin(text: &[u8]) -> bool {
-        members(text).is_some_and(|members| members.contains_key("begin"))
+        command
+            .ok()
+            .map(|_| Err(malformed(ApiError::bad_request(format!("`{name}` stands beside other keys: {advice}")))))
     }
 
     pub fn unknown() -> ApiError {
@@ -152,10 +157,6 @@ impl Topics {
     }
 }
 
-fn members(text: &[u8]) -> Option<BTreeMap<String, &RawValue>> {
-    serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).ok()
-}
-
 /// The answer to a command that has nothing more to say.
 pub fn done(command: &str) -> Value {
     json!({ "ok": true, "command": command })
@@ -173,12 +174,9 @@ fn describe(mut answer: Value, change: &Change) -> Value {
     answer
 }
 
-impl From<CommandError> for ApiError {
-    fn from(error: CommandError) -> Self {
-        match error {
-            CommandError::Broker(error) => Self::consuming(error),
-            error @ (CommandError::Misplaced(_) | CommandError::NotOpen(_)) => Self::bad_request(error.to_string()),
-        }
+impl From<Malformed> for ApiError {
+    fn from(malformed: Malformed) -> Self {
+        malformed.error
     }
 }
 
@@ -187,7 +185,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Option<Result<Command, String>> {
-        Command::parse(text.as_bytes()).map(|parsed| parsed.map_err(|error| error.description().to_owned()))
+        Command::parse(text.as_bytes()).map(|parsed| parsed.map_err(|malformed| malformed.error.to_string()))
     }
 
     #[test]

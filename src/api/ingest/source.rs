@@ -6,11 +6,11 @@ use ::http::StatusCode;
 
 use super::answer::status_of_one;
 use super::content::Content;
-use super::holding::Holding;
 use super::lines::{Line, Lines};
 use super::reader::Reader;
 use crate::api::{ApiError, Ending};
 use crate::brokers::Destination;
+use crate::engine::budget::Holding;
 use crate::engine::publish::{Ingested, Place, Reason, Tally};
 
 pub struct Source<'a> {
@@ -130,9 +130,5 @@ impl<'a> Source<'a> {
 
 /// Why a body that is still arriving is not read to its end.
 pub fn interruption(ending: Ending) -> ApiError {
-    match ending {
-        Ending::Draining => ApiError::unavailable("the gateway is shutting down"),
-        Ending::RouteChanged => ApiError::unavailable("the configuration of this route has changed"),
-        Ending::TokenExpired => ApiError::unauthorized("the token has expired"),
-    }
+    ending.into()
 }

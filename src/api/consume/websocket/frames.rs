@@ -7,16 +7,15 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig, WebSocketContext};
 use tungstenite::{Error, Message};
 
+use crate::api::ApiError;
 use crate::api::consume::ndjson::write_array;
 use crate::brokers::InvalidOption;
-use crate::engine::budget::{self, Charge};
+use crate::engine::budget::{Charge, Holding};
 use crate::engine::{Encoding, Format, Layout, Parcel};
 use crate::event::Raw;
 
 /// tungstenite would keep 128 KiB for each socket.
 const READ_BUFFER_BYTES: usize = 2048;
-/// Messages up to this size are still taken while the budget is spent.
-const SMALL_MESSAGE_BYTES: usize = 256 * 1024;
 const CONTROL_HEADER_BYTES: usize = 6;
 
 /// The payload, and then one byte that tells the kind of frame.
@@ -39,8 +38,8 @@ const BINARY: u8 = 1;
 pub struct Frames {
     context: WebSocketContext,
     buffers: Buffers,
-    charge: Charge,
-    charged_input: usize,
+    input_charge: Holding,
+    output_charge: Charge,
 }
 
 #[derive(Default)]
@@ -54,7 +53,7 @@ struct Buffers {
 /// The client broke the protocol or a limit.
 pub struct Violation {
     pub code: CloseCode,
-    pub reason: String,
+    pub error: ApiError,
 }
 
 impl Frames {
@@ -67,8 +66,8 @@ impl Frames {
         Self {
             context: WebSocketContext::new(Role::Server, Some(config)),
             buffers: Buffers::default(),
-            charge: Charge::default(),
-            charged_input: 0,
+            input_charge: Holding::default(),
+            output_charge: Charge::default(),
         }
     }
 
@@ -88,21 +87,17 @@ impl Frames {
             Ok(_) => *unfinished = 0,
             Err(_) => {}
         }
-        let grew = self.buffers.unfinished_bytes > SMALL_MESSAGE_BYTES.max(self.charged_input);
-        self.charged_input = self.buffers.unfinished_bytes;
-        self.charge.set(self.charged_input + self.output_len());
-        let (code, error) = match read {
-            Ok(message) => return Ok(Some(message)),
-            Err(Error::Io(_)) if grew && budget::is_spent() => {
-                let reason = "the gateway holds all that limits.max_buffered_bytes allows; try again shortly";
-                return Err(Violation { code: CloseCode::Again, reason: reason.to_owned() });
-            }
-            Err(Error::Io(_) | Error::ConnectionClosed | Error::AlreadyClosed) => return Ok(None),
-            Err(error @ Error::Capacity(_)) => (CloseCode::Size, error),
-            Err(error @ Error::Utf8(_)) => (CloseCode::Invalid, error),
-            Err(error) => (CloseCode::Protocol, error),
+        let held = self.input_charge.set(*unfinished);
+        self.output_charge.set(self.output_len());
+        let (code, error) = match (read, held) {
+            (Ok(message), _) => return Ok(Some(message)),
+            (Err(Error::Io(_)), Err(spent)) => (CloseCode::Again, spent.into()),
+            (Err(Error::Io(_) | Error::ConnectionClosed | Error::AlreadyClosed), _) => return Ok(None),
+            (Err(error @ Error::Capacity(_)), _) => (CloseCode::Size, ApiError::too_large(error.to_string())),
+            (Err(error @ Error::Utf8(_)), _) => (CloseCode::Invalid, ApiError::bad_request(error.to_string())),
+            (Err(error), _) => (CloseCode::Protocol, ApiError::bad_request(error.to_string())),
         };
-        Err(Violation { code, reason: error.to_string() })
+        Err(Violation { code, error })
     }
 
     pub fn send_event(&mut self, parcel: &Parcel, encoding: &Encoding) -> Result<(), InvalidOption> {

@@ -17,7 +17,7 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use self::parting::Stop;
 use super::frames::{FRAME, Frames};
 use super::publisher::Publisher;
-use crate::api::consume::command::{Command, done};
+use crate::api::consume::command::{Command, Malformed, done};
 use crate::api::{ApiError, Grant, StreamPlan};
 use crate::brokers::BrokerError;
 use crate::engine::{Encoding, Step, Subscription, budget};
@@ -124,10 +124,10 @@ impl Session {
         let command = (is_text && control.is_some()).then(|| Command::parse(&payload)).flatten();
         match command {
             Some(Ok(command)) => Box::pin(self.obey(command)).await,
-            Some(Err(error)) => {
+            Some(Err(Malformed { error, names_begin })) => {
                 if let Some(control) = control {
                     control.spoil("one of its commands was malformed");
-                    if Command::names_begin(&payload) {
+                    if names_begin {
                         self.publisher.note_begin(control.is_in_transaction());
                     }
                 }

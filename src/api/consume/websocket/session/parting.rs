@@ -64,12 +64,7 @@ impl Session {
 }
 
 impl From<Violation> for Stop {
-    fn from(Violation { code, reason }: Violation) -> Self {
-        let error = match code {
-            CloseCode::Size => ApiError::too_large(reason),
-            CloseCode::Again => ApiError::rate_limited(reason),
-            _ => ApiError::bad_request(reason),
-        };
+    fn from(Violation { code, error }: Violation) -> Self {
         Self::Close(code, Some(error))
     }
 }
