@@ -5,15 +5,16 @@ mod control;
 mod ledger;
 mod pace;
 mod remote;
+mod timer;
 
 use std::collections::VecDeque;
-use std::future::pending;
 use std::rc::Rc;
 use std::time::Instant;
 
 pub use change::Change;
 pub use control::{CommandError, Control};
 use pace::{Move, Pace, Supply};
+use timer::sleep_until;
 
 use super::budget::{self, Charge};
 use super::feed::FeedReader;
@@ -241,11 +242,4 @@ fn can_share(link: &Link, plan: &ConsumePlan) -> bool {
         && interest.group.is_none()
         && interest.offset_to.is_none()
         && connection.broker().is_broadcast(interest)
-}
-
-async fn sleep_until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => monoio::time::sleep_until(deadline.into()).await,
-        None => pending().await,
-    }
 }
