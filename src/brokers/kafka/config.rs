@@ -24,9 +24,7 @@ const PRODUCER: &[(&str, &str)] = &[
     // The longest wait, which `Pace` cuts short.
     ("linger.ms", "5"),
     ("message.timeout.ms", "30000"),
-    // The Java client's choice of partition for a key.
-    ("partitioner", "murmur2_random"),
-    // Otherwise a whole burst of events without keys lands on one partition.
+    // Or librdkafka would not ask our partitioner about events without keys.
     ("sticky.partitioning.linger.ms", "0"),
     // The engine bounds what is in flight, in bytes.
     ("queue.buffering.max.messages", "0"),

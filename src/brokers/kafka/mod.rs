@@ -13,6 +13,7 @@ mod native;
 mod oauth;
 mod pace;
 mod publish;
+mod runs;
 mod transact;
 
 use std::rc::Rc;

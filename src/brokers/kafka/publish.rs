@@ -14,8 +14,9 @@ use tokio::task::{AbortHandle, spawn_blocking, spawn_local};
 
 use super::config::Config;
 use super::handle::Handle;
-use super::native::{Event, Kind, Owned, Record, Topic};
+use super::native::{Event, Kind, Owned, Receipt, Record, Topic};
 use super::pace::Pace;
+use super::runs::Runs;
 use super::{PARTITION, binding};
 use crate::brokers::{Batch, BrokerError, Details, Outcome};
 
@@ -28,15 +29,18 @@ pub struct Producer {
     flights: Rc<RefCell<Flights>>,
     targets: RefCell<HashMap<String, Rc<Target>>>,
     hurrier: Option<AbortHandle>,
+    /// The user has named no partitioner.
+    heeds_runs: bool,
 }
 
 struct Target {
     name: String,
     topic: Topic,
+    runs: Runs,
     details: Details,
 }
 
-/// The batches that have no answer yet. A message's receipt is its batch's slot and its own index.
+/// The batches that have no answer yet.
 #[derive(Default)]
 struct Flights {
     slots: Vec<Option<Flight>>,
@@ -44,6 +48,8 @@ struct Flights {
     /// What librdkafka has not taken yet because its queue is full or [`Pace`] holds it, oldest first.
     waiting: VecDeque<Unsent>,
     pace: Rc<Pace>,
+    /// Counts Kafka's answers, each of which lets what is queued leave.
+    round: u64,
     /// The latest trouble with a connection, which is the likely cause of a timeout.
     trouble: Option<String>,
     logged: Option<Instant>,
@@ -66,12 +72,13 @@ struct Unsent {
 
 impl Producer {
     pub async fn open(config: &Arc<Config>, settings: ClientConfig) -> Result<Rc<Self>, BrokerError> {
+        let heeds_runs = settings.get("partitioner").is_none();
         let flights = Rc::new(RefCell::new(Flights::default()));
         let listening = Rc::clone(&flights);
         let handle = Handle::open(config, settings, move |event| listening.borrow_mut().hear(event)).await?;
         let start = || spawn_local(keep_hurrying(Arc::clone(handle.client()), Rc::clone(&flights))).abort_handle();
         let hurrier = config.hurries().then(start);
-        Ok(Rc::new(Self { handle, flights, targets: RefCell::default(), hurrier }))
+        Ok(Rc::new(Self { handle, flights, targets: RefCell::default(), hurrier, heeds_runs }))
     }
 
     /// The batch is on its way when this returns.
@@ -112,8 +119,9 @@ impl Producer {
         if let Some(target) = targets.get(name) {
             return Some(Rc::clone(target));
         }
-        let topic = Topic::new(self.handle.client(), name)?;
-        let target = Rc::new(Target { name: name.to_owned(), topic, details: Details::default().text("topic", name) });
+        let topic = Topic::new(self.handle.client(), name, self.heeds_runs)?;
+        let details = Details::default().text("topic", name);
+        let target = Rc::new(Target { name: name.to_owned(), topic, runs: Runs::new(), details });
         targets.insert(name.to_owned(), Rc::clone(&target));
         Some(target)
     }
@@ -159,7 +167,8 @@ impl Flights {
         while let Some(mut unsent) = self.waiting.pop_front() {
             while let Some(message) = unsent.batch.messages.get(unsent.next) {
                 let Flight { target, partition, .. } = self.flight(unsent.slot);
-                let receipt = unsent.slot << 32 | unsent.next;
+                let run = if message.key().is_none() { target.runs.next(self.round) } else { 0 };
+                let receipt = Receipt { slot: unsent.slot, index: unsent.next, run };
                 let headers = binding::headers(message);
                 match target.topic.send(*partition, message.key(), message.payload(), headers, receipt) {
                     Ok(()) => self.pace.queued(),
@@ -191,8 +200,9 @@ impl Flights {
                 self.note_trouble(fault.text.into_owned());
             }
         }
+        self.round += 1;
         while let Some(record) = event.next_record() {
-            let (slot, index) = (record.receipt() >> 32, record.receipt() & 0xFFFF_FFFF);
+            let Receipt { slot, index, .. } = record.receipt();
             let outcome = self.judge(self.flight(slot), &record);
             self.pace.reported();
             self.settle(slot, index, outcome);

@@ -8,6 +8,7 @@ use std::ptr::{self, NonNull};
 use rdkafka::bindings as sys;
 use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
 
+use super::Receipt;
 use crate::brokers::Lane;
 
 pub struct Event<'queue> {
@@ -154,9 +155,9 @@ impl<'event> Record<'event> {
         })
     }
 
-    /// The number that a message was sent with.
-    pub fn receipt(&self) -> usize {
-        self.0._private.addr()
+    /// What a message was sent with.
+    pub fn receipt(&self) -> Receipt {
+        Receipt::unpack(self.0._private)
     }
 
     pub fn error(&self) -> Option<Code> {

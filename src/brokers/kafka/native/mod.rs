@@ -7,6 +7,7 @@
 
 mod event;
 mod queue;
+mod receipt;
 mod topic;
 
 use std::ffi::CString;
@@ -23,6 +24,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 pub use self::event::{Event, Fault, Kind, Record};
 pub use self::queue::Queue;
+pub use self::receipt::Receipt;
 pub use self::topic::{Headers, Topic};
 use super::oauth::Token;
 

@@ -9,7 +9,7 @@ use rdkafka::bindings::rd_kafka_vtype_t as Argument;
 use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
 use rdkafka::producer::BaseProducer;
 
-use super::{Native, Owned};
+use super::{Native, Owned, Receipt, receipt};
 
 pub struct Topic {
     raw: NonNull<sys::rd_kafka_topic_t>,
@@ -22,10 +22,16 @@ pub struct Headers(Option<NonNull<sys::rd_kafka_headers_t>>);
 
 impl Topic {
     /// `None` if librdkafka will not have the name.
-    pub fn new(producer: &Arc<Owned<BaseProducer>>, name: &str) -> Option<Self> {
+    pub fn new(producer: &Arc<Owned<BaseProducer>>, name: &str, heeds_runs: bool) -> Option<Self> {
         let name = CString::new(name).ok()?;
-        // SAFETY: the producer is alive, and the name is copied.
-        let raw = unsafe { sys::rd_kafka_topic_new(producer.raw(), name.as_ptr(), ptr::null_mut()) };
+        // SAFETY: the producer is alive, the name is copied, and the settings are librdkafka's whatever it answers.
+        let raw = unsafe {
+            let settings = sys::rd_kafka_default_topic_conf_dup(producer.raw());
+            if heeds_runs {
+                sys::rd_kafka_topic_conf_set_partitioner_cb(settings, Some(receipt::partition));
+            }
+            sys::rd_kafka_topic_new(producer.raw(), name.as_ptr(), settings)
+        };
         Some(Self { raw: NonNull::new(raw)?, producer: Arc::clone(producer) })
     }
 
@@ -36,7 +42,7 @@ impl Topic {
         key: Option<&[u8]>,
         payload: Option<&[u8]>,
         headers: Headers,
-        receipt: usize,
+        receipt: Receipt,
     ) -> Result<(), Code> {
         let parts = |part: Option<&[u8]>| part.map_or((ptr::null(), 0), |part| (part.as_ptr(), part.len()));
         let ((key, key_len), (payload, payload_len)) = (parts(key), parts(payload));
@@ -60,7 +66,7 @@ impl Topic {
                 Argument::RD_KAFKA_VTYPE_HEADERS,
                 headers.0.map_or(ptr::null_mut(), NonNull::as_ptr),
                 Argument::RD_KAFKA_VTYPE_OPAQUE,
-                ptr::without_provenance::<u8>(receipt),
+                receipt.pack(),
                 Argument::RD_KAFKA_VTYPE_END,
             )
         };
