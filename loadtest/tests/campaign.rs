@@ -11,6 +11,9 @@ fn passes(arguments: &str, faults: &[&str]) {
     let output = campaign(arguments);
     let (summary, notes) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && summary.ends_with("no violation\n"), "{notes}\n{summary}");
+    for transport in ["Ndjson", "Sse", "WebSocket"] {
+        assert!(summary.contains(transport) && !summary.contains(&format!("{transport}: 0")), "{summary}");
+    }
     for fault in faults {
         assert!(summary.contains(fault), "{fault} did not fire:\n{notes}\n{summary}");
     }

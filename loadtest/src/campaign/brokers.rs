@@ -31,6 +31,8 @@ impl Brokers {
         let is_cluster = target == Target::KafkaCluster;
         for id in 1..=if is_cluster { 3 } else { 1 } {
             let mut settings = vec![("TEST_SYNC_WRITES", "true".to_owned())];
+            // A JVM that is killed every minute never earns back the work of its optimising compiler.
+            settings.push(("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1".to_owned()));
             settings.extend(is_cluster.then(|| ("TEST_KAFKA_NODE", id.to_string())));
             settings.extend(nodes.first().map(|first| ("TEST_KAFKA_FIRST_PORT", first.address.port().to_string())));
             let start = move || {

@@ -1,5 +1,7 @@
 //! What happened in a run, as its clients saw it.
 
+use std::collections::BTreeMap;
+
 /// Milliseconds since the run began.
 pub type Ms = u32;
 /// An event's index in [`History::sent`], from which its id and its data follow.
@@ -22,8 +24,12 @@ pub struct History {
     pub at_least_once: Vec<Sighting>,
     /// Every acknowledgement that a member began to send.
     pub acks: Vec<Number>,
+    /// How many events came by each transport.
+    pub carried: BTreeMap<Transport, usize>,
     pub faults: Vec<Fault>,
     pub healed_at: Ms,
+    /// When every kind of client had handled an event sent after healing, or the wait for that ended.
+    pub recovered_at: Ms,
     /// A run that stored fewer events than this has shown nothing.
     pub least_stored: usize,
     /// Resident bytes, once a second under load, of each gateway process that there has been.
@@ -86,6 +92,13 @@ pub struct Sighting {
     pub at: Ms,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Transport {
+    Ndjson,
+    Sse,
+    WebSocket,
+}
+
 #[derive(Clone, Copy)]
 pub struct Fault {
     pub kind: FaultKind,
@@ -133,6 +146,8 @@ pub struct Handles {
 #[derive(Clone, Copy)]
 pub struct Guarantees {
     pub keeping: Keeping,
+    /// A reader without a group can resume where it left.
+    pub has_tokens: bool,
     /// All readers are served from one copy, so an event of unknown fate reaches all or none.
     pub has_one_copy: bool,
     /// One member's coming or going can repeat the last events of another.
@@ -145,7 +160,7 @@ pub struct Guarantees {
 pub enum Keeping {
     /// Direct messaging: no log, no groups and no tokens.
     Nothing,
-    /// Groups survive the gateway's end, and tokens do not.
+    /// Groups survive the gateway's end, and tokens, if there are any, do not.
     Queues,
     Everything,
 }

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rustix::process::Signal;
 use testkit::Relay;
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{sleep, sleep_until};
 
 use super::brokers::Brokers;
 use super::consumer::Stream;
@@ -150,10 +150,7 @@ impl Nemesis<'_> {
             }
             NeverAck => {
                 let Ok(stream) = Stream::join(stage, address, AT_LEAST_ONCE, "", false).await else { return false };
-                let mut count = 0;
-                // Whether it ends here or by another fault, its events stay open.
-                let _ = timeout(2 * hold, stream.hoard(&mut count)).await;
-                count > 0
+                stream.hoard(2 * hold).await
             }
             _ => {
                 let (end, index) = (format!("&duration={}&take=300", hold.as_millis()), dice.random_range(2..1000));

@@ -106,9 +106,16 @@ impl<'a> Publisher<'a> {
         Ok(Form::Valid)
     }
 
+    /// One key is new each second. Artemis keeps a key with its member, so newcomers would get nothing otherwise.
+    fn key(&mut self) -> usize {
+        let slot = self.dice.random_range(0..KEYS_EACH);
+        let generation = if slot == 0 { self.stage.now() as usize / 1000 } else { 0 };
+        (generation * PUBLISHERS + self.index) * KEYS_EACH + slot
+    }
+
     fn line(&mut self, form: Form, numbers: &RefCell<Vec<Number>>) -> String {
         let (mut history, mut numbers) = (self.stage.history.borrow_mut(), numbers.borrow_mut());
-        let (number, key) = (history.sent.len(), self.index * KEYS_EACH + self.dice.random_range(0..KEYS_EACH));
+        let (number, key) = (history.sent.len(), self.key());
         numbers.push(number);
         let line = numbers.len() as u64;
         history.sent.push(Sent { topic: self.topic, key, at: self.stage.now(), form, line, answer: Answer::default() });

@@ -82,6 +82,7 @@ async fn publish_through_faults(args: &Args, stage: &Stage, brokers: &mut Broker
         stage.history.borrow_mut().healed_at = stage.now();
         stage.note("healed", &"everything");
         until(|| check::has_progressed(&stage.history.borrow(), &stage.target.guarantees())).await;
+        stage.history.borrow_mut().recovered_at = stage.now();
         stage.note("publishers", &"stopping");
         stage.is_publishing.set(false);
         Ok(())

@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use tokio::sync::Notify;
 
 use super::gateways::Instance;
-use super::history::{History, Ms};
+use super::history::{History, Ms, Transport};
 use super::target::Target;
 
 /// Before a client calls again.
@@ -31,6 +31,7 @@ pub struct Stage {
     /// From now on clients behave.
     pub is_healed: Cell<bool>,
     pub is_publishing: Cell<bool>,
+    subscriptions: Cell<usize>,
     seed: u64,
     start: Instant,
 }
@@ -47,6 +48,7 @@ impl Stage {
             stalled_until: Instant::now().into(),
             is_healed: false.into(),
             is_publishing: true.into(),
+            subscriptions: 0.into(),
             seed,
             start: Instant::now(),
         }
@@ -66,6 +68,12 @@ impl Stage {
         // Formatted first, so that it is one write.
         let line = format!("{:>7} ms  {actor}: {what}\n", self.now());
         eprint!("{line}");
+    }
+
+    /// Subscriptions take them in turn.
+    pub fn next_transport(&self) -> Transport {
+        let all = [Transport::Ndjson, Transport::Sse, Transport::WebSocket];
+        all[self.subscriptions.replace(self.subscriptions.get() + 1) % all.len()]
     }
 
     pub fn any_gateway(&self, dice: &mut StdRng) -> SocketAddr {

@@ -25,10 +25,12 @@ pub fn print(history: &History) {
         let missed = events().zip(is_seen).filter(|&((fate, _), is_seen)| fate == Fate::Stored && !is_seen).count();
         println!("{name}: {distinct} events, {} repeats, {missed} missed", sightings.len() - distinct);
     }
+    println!("deliveries: {:?}", history.carried);
 
     let mut faults = BTreeMap::<_, usize>::new();
     history.faults.iter().for_each(|fault| *faults.entry(fault.kind).or_default() += 1);
     println!("{} faults: {faults:?}", history.faults.len());
+    println!("waited {} ms after healing for all to go on", history.recovered_at - history.healed_at);
     for [before, after] in &history.idle {
         println!(
             "idle gateway: {} to {} threads, {} to {} sockets",

@@ -59,6 +59,7 @@ impl Target {
                 Self::Embedded | Self::Artemis => Keeping::Queues,
                 _ => Keeping::Everything,
             },
+            has_tokens: !matches!(self, Self::Artemis | Self::RedisPubsub | Self::Mqtt),
             has_one_copy: !matches!(self, Self::Rabbitmq | Self::Artemis),
             rebalances_repeat: is_kafka,
             lazy_handles: if self == Self::KafkaCluster { 12 } else { 4 },
@@ -79,10 +80,6 @@ impl Target {
     /// An Artemis group is a queue on one address.
     pub fn topics(self) -> &'static [&'static str] {
         if self == Self::Artemis { &TOPICS[..1] } else { &TOPICS }
-    }
-
-    pub fn has_tokens(self) -> bool {
-        !matches!(self, Self::Artemis | Self::RedisPubsub | Self::Mqtt)
     }
 
     /// Lines for the gateway's table of the connection.

@@ -49,9 +49,9 @@ fn check_follower(history: &History, guarantees: &Guarantees, due: &[Number], fi
     let of_kind = |kinds: &'static [FaultKind]| history.faults.iter().filter(|fault| kinds.contains(&fault.kind));
     let gaps = history.spans.len().saturating_sub(1);
     let allowed_gaps = match guarantees.keeping {
-        Keeping::Nothing => gaps,
-        Keeping::Queues => of_kind(&[FaultKind::GatewayKill, FaultKind::GatewayDrain]).count(),
+        _ if !guarantees.has_tokens => gaps,
         Keeping::Everything => 0,
+        _ => of_kind(&[FaultKind::GatewayKill, FaultKind::GatewayDrain]).count(),
     };
     if gaps > allowed_gaps {
         findings.add(Violation::Skipped, format_args!("{gaps} tokens expired, of which {allowed_gaps} might"));

@@ -6,10 +6,15 @@ use crate::campaign::history::*;
 
 const EVENTS: usize = 100;
 const MIB: u64 = 1 << 20;
-const DURABLE: Guarantees =
-    Guarantees { keeping: Keeping::Everything, has_one_copy: true, rebalances_repeat: false, lazy_handles: 2 };
+const DURABLE: Guarantees = Guarantees {
+    keeping: Keeping::Everything,
+    has_tokens: true,
+    has_one_copy: true,
+    rebalances_repeat: false,
+    lazy_handles: 2,
+};
 const QUEUES: Guarantees = Guarantees { keeping: Keeping::Queues, ..DURABLE };
-const DIRECT: Guarantees = Guarantees { keeping: Keeping::Nothing, ..DURABLE };
+const DIRECT: Guarantees = Guarantees { keeping: Keeping::Nothing, has_tokens: false, ..DURABLE };
 
 /// An event a second, on four keys.
 fn clean() -> History {
@@ -159,6 +164,7 @@ fn a_gap_is_allowed_only_where_the_broker_declares_it() {
         split(history);
         history.faults.push(fault(FaultKind::GatewayKill, 40));
     });
+    under(Guarantees { has_tokens: false, ..QUEUES }, &[], split);
     under(DIRECT, &[], split);
     for (span, index) in [(0, 0), (0, 20), (1, 20), (1, 49)] {
         under(DIRECT, &[Skipped], |history| {

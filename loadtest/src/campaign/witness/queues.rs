@@ -50,7 +50,7 @@ struct ArtemisQueue {
 impl Witness for Embedded {
     async fn open<'a>(&self, stage: &'a Stage) -> Result<Box<dyn Log + 'a>> {
         let target = format!("/events?queue={WITNESS}");
-        Ok(Box::new(Stream::open(stage, stage.gateways[0].address(), &target, false).await?))
+        Ok(Box::new(Stream::open(stage, stage.gateways[0].address(), &target, None, false).await?))
     }
 }
 

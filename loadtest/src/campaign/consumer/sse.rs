@@ -1,0 +1,32 @@
+//! Server-sent events from their lines. As in a browser, one counts only once its block is complete.
+
+use std::mem::take;
+
+#[derive(Default)]
+pub struct Blocks {
+    id: Option<String>,
+    name: Vec<u8>,
+    data: Vec<u8>,
+    /// The gateway has said that `Last-Event-ID` has expired, so what follows does not continue from it.
+    pub expiry: Option<String>,
+}
+
+impl Blocks {
+    pub fn read(&mut self, line: &[u8], deliver: &mut impl FnMut(&[u8], Option<&str>)) {
+        if let Some(id) = line.strip_prefix(b"id: ") {
+            self.id = Some(String::from_utf8_lossy(id).into_owned());
+        } else if let Some(name) = line.strip_prefix(b"event: ") {
+            self.name = name.to_vec();
+        } else if let Some(data) = line.strip_prefix(b"data: ") {
+            self.data.extend_from_slice(data);
+        } else if line.is_empty() {
+            let (name, data) = (take(&mut self.name), take(&mut self.data));
+            match &name[..] {
+                b"position_expired" => self.expiry = Some(String::from_utf8_lossy(&data).into_owned()),
+                b"subscription" => {}
+                _ if data.is_empty() => {}
+                _ => deliver(&data, self.id.as_deref()),
+            }
+        }
+    }
+}

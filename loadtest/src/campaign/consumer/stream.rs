@@ -1,0 +1,139 @@
+//! One subscription, and what a member of a group does with it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rand::Rng;
+use rand::rngs::StdRng;
+use serde_json::json;
+use tokio::time::{sleep_until, timeout_at};
+
+use super::channel::{Channel, Refusal};
+use crate::campaign::event;
+use crate::campaign::history::{Number, Sighting, Transport};
+use crate::campaign::stage::Stage;
+use crate::campaign::target::{AT_LEAST_ONCE, AT_MOST_ONCE};
+
+const ACKING: &str = "&acks=client&max_in_flight=500&ack_timeout=3000";
+/// How long a new member may have to wait for its share.
+const FIRST_SHARE: Duration = Duration::from_secs(5);
+
+/// Dropping it resets the connection.
+pub struct Stream<'a> {
+    stage: &'a Stage,
+    transport: Transport,
+    channel: Channel,
+    /// Whether it takes part in the clients' faults.
+    is_fickle: bool,
+    has_ended: bool,
+}
+
+type Read = Vec<(Sighting, Option<String>)>;
+
+impl<'a> Stream<'a> {
+    pub async fn join(stage: &'a Stage, address: SocketAddr, group: &str, more: &str, is_fickle: bool) -> Result<Self> {
+        let acking = if group == AT_LEAST_ONCE { ACKING } else { "" };
+        let target = format!("{}{acking}{more}", stage.target.joining(group));
+        let joined = Self::open(stage, address, &target, None, is_fickle).await;
+        // The gateway may have subscribed, and acknowledged events whose head never came.
+        if group == AT_MOST_ONCE && joined.as_ref().is_err_and(|error| !error.is::<Refusal>() && !is_refused(error)) {
+            stage.history.borrow_mut().cuts.push(stage.now());
+        }
+        joined
+    }
+
+    pub async fn open(
+        stage: &'a Stage,
+        address: SocketAddr,
+        target: &str,
+        after: Option<&str>,
+        is_fickle: bool,
+    ) -> Result<Self> {
+        let transport = stage.next_transport();
+        let channel = Channel::open(transport, address, target, after).await?;
+        Ok(Self { stage, transport, channel, is_fickle, has_ended: false })
+    }
+
+    /// Works as a member of `group` until the stream ends.
+    pub async fn serve(self, group: &str, dice: &mut StdRng) -> Result<()> {
+        if group == AT_LEAST_ONCE { self.acknowledge(dice).await } else { self.take().await }
+    }
+
+    /// Works as a member of the acknowledging group that never does, for `hold` from its first event.
+    /// Says whether it got any. However it ends, they stay open.
+    pub async fn hoard(mut self, hold: Duration) -> bool {
+        let (mut end, mut has_events) = (Instant::now() + FIRST_SHARE, false);
+        while let Ok(Ok(Some(read))) = timeout_at(end.into(), self.next()).await {
+            if !has_events && !read.is_empty() {
+                (end, has_events) = (Instant::now() + hold, true);
+            }
+            self.stage.history.borrow_mut().at_least_once.extend(read.into_iter().map(|(seen, _)| seen));
+        }
+        has_events
+    }
+
+    /// The events of one read, each with its token. None after an end in good order.
+    pub async fn next(&mut self) -> Result<Option<Read>> {
+        if self.has_ended {
+            return Ok(None);
+        }
+        let (stage, is_fickle, mut read) = (self.stage, self.is_fickle, Read::new());
+        let take = |json: &[u8], id: Option<&str>| {
+            if json.starts_with(br#"{"error""#) || json.starts_with(br#"{"command""#) {
+                stage.note("a stream", &format_args!("{:.200}", String::from_utf8_lossy(json)));
+            } else {
+                let (seen, token) = event::delivered(json, stage.now());
+                read.push((seen, token.map(|token| id.unwrap_or(token).to_owned())));
+            }
+        };
+        let more = async {
+            if is_fickle && stage.stalled_until.get() > Instant::now() {
+                sleep_until(stage.stalled_until.get().into()).await;
+            }
+            self.channel.next(take).await
+        };
+        self.has_ended = tokio::select! {
+            more = more => !more?,
+            () = stage.consumers_vanish.notified(), if is_fickle => bail!("it vanished"),
+        };
+        *stage.history.borrow_mut().carried.entry(self.transport).or_default() += read.len();
+        Ok(Some(read))
+    }
+
+    async fn take(mut self) -> Result<()> {
+        let stage = self.stage;
+        loop {
+            match self.next().await.inspect_err(|_| stage.history.borrow_mut().cuts.push(stage.now()))? {
+                Some(read) => stage.history.borrow_mut().at_most_once.extend(read.into_iter().map(|(seen, _)| seen)),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Acknowledges last first. Until the run is healed, it returns a few events and leaves a few open.
+    async fn acknowledge(mut self, dice: &mut StdRng) -> Result<()> {
+        while let Some(read) = self.next().await? {
+            let (mut acks, mut nacks) = (Vec::<Number>::new(), Vec::new());
+            for (seen, _) in read {
+                self.stage.history.borrow_mut().at_least_once.push(seen);
+                match dice.random_range(if self.stage.is_healed.get() { 2 } else { 0 }..500) {
+                    0 => {}
+                    1 => nacks.extend(seen.number),
+                    _ => acks.extend(seen.number),
+                }
+            }
+            self.stage.history.borrow_mut().acks.extend(&acks);
+            for (command, numbers) in [("ack", acks), ("nack", nacks)].into_iter().filter(|(_, all)| !all.is_empty()) {
+                let ids: Vec<String> = numbers.into_iter().rev().map(event::id).collect();
+                self.channel.command(json!({command: ids}).to_string()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_refused(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+}
