@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sluicegate::brokers::Capabilities;
-use testkit::{Gateway, Request, Subscriber, Transport, required_env, unique};
+use testkit::{Gateway, OPEN_ROUTE, Request, Subscriber, Transport, number, required_env, sorted, unique};
 
 use crate::case::has_acks;
 use crate::fixture::{Fixture, Place, Subject, Usage, capabilities};
@@ -16,14 +16,7 @@ pub const QUIET: Duration = Duration::from_millis(300);
 /// The number of an event that is published last, to show that nothing else was on its way.
 const SENTINEL: u64 = 999_999;
 
-const ROUTES: &str = r#"
-[[routes]]
-id = "open"
-path = "/events"
-connection = "main"
-allow = ["publish", "consume"]
-allowed_overrides = ["*"]
-
+const SCOPED_ROUTE: &str = r#"
 [[routes]]
 id = "scoped"
 path = "/scoped"
@@ -66,7 +59,8 @@ impl Stand {
 
     /// A gateway that may not be connected yet. `limits` holds the lines of its `[limits]` table.
     pub fn launch(&self, fixture: &dyn Fixture, url: &str, limits: &str) -> Gateway {
-        let config = format!("[limits]\n{limits}\n[connections.main]\nurl = {url:?}\n{}\n{ROUTES}", fixture.settings());
+        let connection = format!("[connections.main]\nurl = {url:?}\n{}", fixture.settings());
+        let config = format!("[limits]\n{limits}\n{connection}{OPEN_ROUTE}{SCOPED_ROUTE}");
         self.driver.iter().fold(Gateway::builder().config(&config), |launch, driver| launch.driver(driver)).start()
     }
 
@@ -191,32 +185,6 @@ impl<'a> Rig<'a> {
 /// A whole CloudEvent whose data is the number.
 pub fn structured(number: u64) -> Value {
     json!({"specversion": "1.0", "id": unique("event"), "source": "/suite", "type": "suite.numbered", "data": {"n": number}})
-}
-
-#[track_caller]
-pub fn number(event: &Value) -> u64 {
-    event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no numbered event: {event}"))
-}
-
-#[track_caller]
-pub fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(number).collect()
-}
-
-#[track_caller]
-pub fn sorted(events: &[Value]) -> Vec<u64> {
-    let mut numbers = numbers(events);
-    numbers.sort_unstable();
-    numbers
-}
-
-/// Checks that the next events are these, in order, and gives them.
-#[track_caller]
-pub fn expect_events(subscriber: &mut Subscriber, expected: Range<u64>) -> Vec<Value> {
-    let expected = Vec::from_iter(expected);
-    let events = subscriber.events(expected.len());
-    assert_eq!(numbers(&events), expected);
-    events
 }
 
 fn target(place: &str, options: &str) -> String {

@@ -10,24 +10,11 @@ mod stored_state;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use testkit::{Gateway, Launch, Subscriber, Transport};
+use testkit::{Gateway, Launch, OPEN_ROUTE, Subscriber, Transport, numbers};
 
 /// `settings` continue the table `[connections.main]`.
 fn launch(settings: &str) -> Launch {
-    Gateway::builder().config(&format!(
-        r#"
-        [[routes]]
-        id = "events"
-        path = "/events"
-        connection = "main"
-        allow = ["publish", "consume"]
-        allowed_overrides = ["*"]
-
-        [connections.main]
-        url = "embedded://"
-        {settings}
-        "#
-    ))
+    Gateway::builder().config(&format!("{OPEN_ROUTE}[connections.main]\nurl = 'embedded://'\n{settings}"))
 }
 
 fn start(settings: &str) -> Gateway {
@@ -74,8 +61,4 @@ fn drain(gateway: &Gateway, queue: &str) -> Vec<Value> {
             return events;
         }
     }
-}
-
-fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"].as_u64().expect("a number as data")).collect()
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
-use testkit::{Gateway, Transport};
+use testkit::{Gateway, Transport, expect_events, number};
 
-use crate::{expect_numbers, number, publish_numbers};
+use crate::publish_numbers;
 
 #[test]
 fn a_command_to_no_subscription_or_with_no_command_says_so() {
@@ -29,14 +29,14 @@ fn a_late_next_does_not_acknowledge_an_event_that_the_client_never_saw() {
     let gateway = Gateway::start();
     let mut slow = gateway.subscribe(Transport::Ndjson, "/events/t?group=g&acks=next&ack_timeout=100");
     publish_numbers(&gateway, "/events/t", 0..1, 0);
-    expect_numbers(&mut slow, 0..1);
+    expect_events(&mut slow, 0..1);
     let taken_over = gateway.subscribe(Transport::Ndjson, "/events/t?group=g&take=1").rest();
     assert_eq!(number(&taken_over[0]), 0);
     publish_numbers(&gateway, "/events/t", 1..2, 0);
     slow.ask_next();
-    expect_numbers(&mut slow, 1..2);
+    expect_events(&mut slow, 1..2);
     slow.reset();
-    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/t?group=g"), 1..2);
+    expect_events(&mut gateway.subscribe(Transport::Ndjson, "/events/t?group=g"), 1..2);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn frames_behind_a_refused_begin_are_not_published() {
     for frame in [r#"{"begin":true}"#, r#"{"n":0}"#, r#"{"rollback":true}"#, r#"{"n":1}"#] {
         socket.send_text(frame);
     }
-    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
+    expect_events(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
 }
 
 #[test]
@@ -136,5 +136,5 @@ fn frames_behind_a_malformed_begin_are_not_published() {
     for frame in [r#"{"begin":"yes"}"#, r#"{"n":0}"#, r#"{"rollback":true}"#, r#"{"n":1}"#] {
         socket.send_text(frame);
     }
-    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
+    expect_events(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
 }

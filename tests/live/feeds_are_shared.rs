@@ -1,7 +1,7 @@
 use serde_json::json;
-use testkit::{End, Transport};
+use testkit::{End, Transport, expect_events, number};
 
-use crate::{expect_feeds, expect_numbers, gateway, number, open_feeds, publish_numbers};
+use crate::{expect_feeds, gateway, open_feeds, publish_numbers};
 
 const SMALL_RING: &str = "[limits]\nconsumer_buffer_bytes = 65536\nmax_catch_up_readers = 2";
 
@@ -33,7 +33,9 @@ fn a_connection_can_turn_sharing_off() {
     let gateway = gateway("embedded://", "share_feeds = false", "");
     let mut subscribers = [(); 2].map(|()| gateway.subscribe(Transport::Sse, "/events/t"));
     publish_numbers(&gateway, "/events/t", 0..3, 0);
-    subscribers.iter_mut().for_each(|subscriber| expect_numbers(subscriber, 0..3));
+    for subscriber in &mut subscribers {
+        expect_events(subscriber, 0..3);
+    }
     assert_eq!(open_feeds(&gateway), 0);
 }
 
@@ -44,17 +46,17 @@ fn one_who_falls_behind_catches_up_and_rejoins_with_no_gap_or_repeat() {
     let mut stalled = gateway.get("/events/t").receive_buffer(4096).subscribe(Transport::Sse);
     for round in 0..20 {
         publish_numbers(&gateway, "/events/t", round * 50..(round + 1) * 50, 16_000);
-        expect_numbers(&mut brisk, round * 50..(round + 1) * 50);
+        expect_events(&mut brisk, round * 50..(round + 1) * 50);
     }
     let mut most_feeds = 0;
     for round in 0..20 {
-        expect_numbers(&mut stalled, round * 50..(round + 1) * 50);
+        expect_events(&mut stalled, round * 50..(round + 1) * 50);
         most_feeds = most_feeds.max(open_feeds(&gateway));
     }
     assert!(most_feeds >= 2, "the stalled subscriber had a feed of its own for a while");
     expect_feeds(&gateway, 1);
     publish_numbers(&gateway, "/events/t", 1000..1003, 0);
-    expect_numbers(&mut stalled, 1000..1003);
+    expect_events(&mut stalled, 1000..1003);
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn a_crowd_that_resumes_at_once_shares_a_few_feeds_and_then_one() {
     expect_feeds(&gateway, 1);
     publish_numbers(&gateway, "/events/t", 200..203, 0);
     for (last_seen, subscriber, _) in &mut crowd {
-        expect_numbers(subscriber, *last_seen + 1..203);
+        expect_events(subscriber, *last_seen + 1..203);
     }
 }
 
@@ -88,7 +90,7 @@ fn stalled_replays_do_not_keep_another_out() {
     publish_numbers(&gateway, "/events/t", 0..1000, 16_000);
     let replay = |offset: u64| gateway.get("/events/t").option("offset_from", offset).receive_buffer(4096);
     let _stalled = [1, 2, 3].map(|offset| replay(offset).subscribe(Transport::Ndjson));
-    expect_numbers(&mut replay(990).subscribe(Transport::Ndjson), 990..1000);
+    expect_events(&mut replay(990).subscribe(Transport::Ndjson), 990..1000);
 }
 
 #[test]
@@ -96,7 +98,7 @@ fn one_who_falls_behind_the_history_is_told_and_never_thinned_out() {
     let gateway = gateway("embedded://", "history_bytes = 1048576", SMALL_RING);
     let mut stalled = gateway.get("/events/t").receive_buffer(4096).subscribe(Transport::Ndjson);
     publish_numbers(&gateway, "/events/t", 0..1, 0);
-    expect_numbers(&mut stalled, 0..1);
+    expect_events(&mut stalled, 0..1);
     publish_numbers(&gateway, "/events/t", 1..1000, 16_000);
     let (mut lines, end) = stalled.read_to_end();
     assert_eq!(end, End::Cut);

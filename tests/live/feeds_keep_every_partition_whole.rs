@@ -3,9 +3,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use testkit::{Transport, required_env, unique};
+use testkit::{Transport, number, required_env, unique};
 
-use crate::{expect_feeds, gateway, number, publish_numbers};
+use crate::{expect_feeds, gateway, publish_numbers};
 
 const EVENTS: u64 = 3000;
 

@@ -10,8 +10,8 @@ mod the_budget_is_reclaimed;
 mod tokens_fit_their_topics;
 mod websocket;
 
-use serde_json::{Value, json};
-use testkit::{Gateway, Subscriber, eventually};
+use serde_json::json;
+use testkit::{Gateway, eventually};
 
 /// The default route's like, with more keys for the connection and more tables.
 fn gateway(url: &str, connection_keys: &str, tables: &str) -> Gateway {
@@ -46,14 +46,4 @@ fn expect_feeds(gateway: &Gateway, count: u64) {
 fn publish_numbers(gateway: &Gateway, target: &str, numbers: std::ops::Range<u64>, padding: usize) {
     let pad = "x".repeat(padding);
     gateway.publish_all(target, numbers.map(|n| json!({ "n": n, "pad": pad })));
-}
-
-fn number(event: &Value) -> u64 {
-    event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {event}"))
-}
-
-fn expect_numbers(subscriber: &mut Subscriber, numbers: std::ops::Range<u64>) {
-    for expected in numbers {
-        assert_eq!(number(&subscriber.event()), expected);
-    }
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
-use testkit::{Gateway, Transport};
+use testkit::{Gateway, Transport, expect_events};
 
-use crate::{expect_numbers, gateway, publish_numbers};
+use crate::{gateway, publish_numbers};
 
 #[test]
 fn text_with_line_breaks_is_one_event_with_equal_content() {
@@ -47,7 +47,7 @@ fn a_batch_carries_the_id_of_its_last_event() {
     let mut batches = gateway.subscribe(Transport::Sse, "/events/t?from=earliest&max_batch_records=3");
     assert_eq!(batches.event().as_array().unwrap().len(), 3);
     let resume = gateway.get("/events/t").header("Last-Event-ID", batches.last_event_id().unwrap());
-    expect_numbers(&mut resume.subscribe(Transport::Sse), 3..5);
+    expect_events(&mut resume.subscribe(Transport::Sse), 3..5);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 use serde_json::json;
-use testkit::{End, Gateway, Subscriber, Transport};
+use testkit::{End, Gateway, Subscriber, Transport, expect_events};
 use tungstenite::Message;
 use tungstenite::protocol::frame::Frame;
 use tungstenite::protocol::frame::coding::{Data, OpCode};
 
-use crate::{expect_numbers, gateway, publish_numbers};
+use crate::{gateway, publish_numbers};
 
 fn expect_close(socket: &mut Subscriber, code: u16, error: &str) {
     let (frames, _) = socket.read_to_end();
@@ -102,7 +102,7 @@ fn frames_sent_right_before_a_close_are_published() {
     let mut socket = gateway.subscribe(Transport::WebSocket, "/events/t?consume=false");
     (0..20_000).for_each(|n| socket.send_text(&json!({ "n": n }).to_string()));
     socket.close();
-    expect_numbers(&mut reader, 0..20_000);
+    expect_events(&mut reader, 0..20_000);
 }
 
 #[test]
@@ -118,8 +118,8 @@ fn a_silent_peer_is_dropped_and_its_events_go_to_another() {
     let gateway = gateway("embedded://", "", "[limits]\nsilent_peer_timeout_ms = 300");
     let mut silent = gateway.subscribe(Transport::WebSocket, "/events/t?group=g&acks=client&ack_timeout=600000");
     publish_numbers(&gateway, "/events/t", 0..1, 0);
-    expect_numbers(&mut silent, 0..1);
-    expect_numbers(&mut gateway.subscribe(Transport::Ndjson, "/events/t?group=g"), 0..1);
+    expect_events(&mut silent, 0..1);
+    expect_events(&mut gateway.subscribe(Transport::Ndjson, "/events/t?group=g"), 0..1);
     assert_eq!(silent.read_to_end().1, End::Cut);
 }
 

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use sluicegate::brokers::Acks;
+use testkit::{expect_events, number, numbers};
 
 use crate::case::{Case, case, has_acks};
 use crate::fixture::{Place, Usage};
-use crate::rig::{QUIET, Rig, expect_events, number, numbers};
+use crate::rig::{QUIET, Rig};
 
 pub fn cases() -> Vec<Case> {
     let cases = [

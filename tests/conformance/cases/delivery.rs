@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use sluicegate::brokers::Acks;
-use testkit::{End, Subscriber};
+use testkit::{End, Subscriber, expect_events, number, numbers, sorted};
 
 use crate::case::{Case, case, has_acks};
 use crate::fixture::{Place, Usage};
-use crate::rig::{QUIET, Rig, expect_events, number, numbers, sorted};
+use crate::rig::{QUIET, Rig};
 
 const SMALL_BUFFER: usize = 8 * 1024;
 const SMALL_LIMIT: &str = "consumer_buffer_bytes = 1048576";

@@ -1,11 +1,11 @@
 //! Changing a subscription while it runs.
 
 use serde_json::{Value, json};
-use testkit::{Subscriber, unique};
+use testkit::{Subscriber, expect_events, sorted, unique};
 
 use crate::case::{Case, case};
 use crate::fixture::{Place, Usage};
-use crate::rig::{QUIET, Rig, expect_events, sorted};
+use crate::rig::{QUIET, Rig};
 
 pub fn cases() -> Vec<Case> {
     vec![

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Connection, End, Polled, Relay, Response, Server, Signal, Subscriber, Transport, eventually};
+use testkit::{
+    Connection, End, Polled, Relay, Response, Server, Signal, Subscriber, Transport, eventually, expect_events,
+};
 
 use crate::case::{Case, case};
 use crate::fixture::{Hosting, Place, Usage};
-use crate::rig::{QUIET, Rig, expect_events};
+use crate::rig::{QUIET, Rig};
 
 pub fn cases() -> Vec<Case> {
     vec![case!(calls_get_503_until_the_broker_is_back).once().when_in_gateway(false)]

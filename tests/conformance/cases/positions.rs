@@ -1,11 +1,11 @@
 //! Resuming with no gap and no repeat, on another gateway where the broker outlives one.
 
 use serde_json::Value;
-use testkit::{Subscriber, Transport};
+use testkit::{Subscriber, Transport, expect_events, sorted};
 
 use crate::case::{Case, case};
 use crate::fixture::{Hosting, Place, Usage};
-use crate::rig::{Rig, expect_events, sorted};
+use crate::rig::Rig;
 
 const SSE: &[Transport] = &[Transport::Sse];
 

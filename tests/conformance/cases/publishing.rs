@@ -1,10 +1,11 @@
 //! Every event gets a true result, in the order of the input.
 
 use serde_json::{Value, json};
+use testkit::expect_events;
 
 use crate::case::{Case, can_share, case};
 use crate::fixture::Usage;
-use crate::rig::{Rig, expect_events, structured};
+use crate::rig::{Rig, structured};
 
 pub fn cases() -> Vec<Case> {
     vec![

@@ -3,10 +3,11 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sluicegate::brokers::{Capabilities, Replay};
+use testkit::{expect_events, numbers};
 
 use crate::case::{Case, case};
 use crate::fixture::{Place, Usage};
-use crate::rig::{Rig, expect_events, numbers};
+use crate::rig::Rig;
 
 pub fn cases() -> Vec<Case> {
     let has = |replay: Replay| move |broker: &Capabilities| broker.replay.contains(&replay);

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testkit::{Polled, eventually, unique};
+use testkit::{Polled, eventually, expect_events, sorted, unique};
 
 use crate::case::{Case, case};
 use crate::fixture::Usage;
-use crate::rig::{QUIET, Rig, expect_events, sorted};
+use crate::rig::{QUIET, Rig};
 
 pub fn cases() -> Vec<Case> {
     vec![

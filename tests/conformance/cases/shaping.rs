@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use testkit::Transport;
+use testkit::{Transport, expect_events, numbers};
 
 use crate::case::{Case, case};
 use crate::fixture::Usage;
-use crate::rig::{Rig, expect_events, numbers};
+use crate::rig::Rig;
 
 pub fn cases() -> Vec<Case> {
     vec![

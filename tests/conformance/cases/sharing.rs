@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use testkit::{Polled, Subscriber, Transport, eventually};
+use testkit::{Polled, Subscriber, Transport, eventually, expect_events, number, sorted};
 
 use crate::case::{Case, can_share, case, has_acks};
 use crate::fixture::{Place, Usage};
-use crate::rig::{QUIET, Rig, expect_events, number, sorted};
+use crate::rig::{QUIET, Rig};
 
 const LAG: &str = "/admin/connections/main/lag";
 

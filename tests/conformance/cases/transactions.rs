@@ -1,11 +1,11 @@
 //! Acknowledgements and events that take effect together or not at all.
 
 use serde_json::{Value, json};
-use testkit::{Subscriber, Transport};
+use testkit::{Subscriber, Transport, expect_events, sorted};
 
 use crate::case::{Case, case, has_acks};
 use crate::fixture::{Place, Usage};
-use crate::rig::{QUIET, Rig, expect_events, sorted, structured};
+use crate::rig::{QUIET, Rig, structured};
 
 pub fn cases() -> Vec<Case> {
     let of_acks = [

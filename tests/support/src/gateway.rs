@@ -146,10 +146,6 @@ impl Gateway {
         kill_process(Pid::from_child(&self.child), signal).expect("the gateway takes a signal");
     }
 
-    pub fn is_running(&mut self) -> bool {
-        exit_status(&mut self.child).is_none()
-    }
-
     /// Waits for the process to end by itself.
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {

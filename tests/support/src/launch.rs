@@ -7,6 +7,14 @@ use std::process::{Command, ExitStatus};
 
 use crate::Gateway;
 
+/// For a config file with one connection: `/events`, where callers may set every option.
+pub const OPEN_ROUTE: &str = r#"
+[[routes]]
+id = "open"
+path = "/events"
+allowed_overrides = ["*"]
+"#;
+
 /// The flags, environment and config of a gateway. Unless told otherwise it listens on a free port, with
 /// two shards, on the driver that `SLUICEGATE_DRIVER` names.
 #[derive(Clone, Debug)]

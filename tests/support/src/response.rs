@@ -50,7 +50,7 @@ impl Response {
         assert_eq!(self.status, status, "{self:?}");
         let error = self.json();
         assert_eq!(error["error"], code, "{self:?}");
-        error["error_description"].as_str().expect("an error has a description").to_owned()
+        description(&error).to_owned()
     }
 }
 
@@ -58,6 +58,12 @@ impl fmt::Debug for Response {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{} {:.2000}", self.status, self.text())
     }
+}
+
+/// The cause that an error or a failed result gives.
+#[track_caller]
+pub fn description(error: &Value) -> &str {
+    error["error_description"].as_str().unwrap_or_else(|| panic!("no error: {error}"))
 }
 
 #[track_caller]
