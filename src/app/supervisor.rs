@@ -60,12 +60,12 @@ impl Supervisor {
     async fn start(config: Config) -> Result<Self, Error> {
         let fixed = &config.fixed;
         let driver = choose_driver(fixed.driver)?;
-        raise_open_files_limit(fixed.http.max_connections);
+        raise_open_files_limit(fixed.limits.http.max_connections);
         let is_embedded = |connection: &Arc<Connection>| connection.capabilities().name == "embedded";
         if fixed.data_dir.is_some() && !config.site.connections.iter().any(is_embedded) {
             tracing::warn!("data_dir has no effect: only the embedded broker uses it, and no connection is embedded");
         }
-        let bind = |address| Entrance::bind(address, fixed.shards, fixed.http.clone());
+        let bind = |address| Entrance::bind(address, fixed.shards, fixed.limits.http.clone());
         let (mut main, mut admin) = (bind(fixed.listen)?, fixed.admin_listen.map(bind).transpose()?);
         admin.iter().chain([&main]).for_each(|entrance| entrance.server.set_tls(config.tls.clone()));
         prepare(&config.site, None)?;

@@ -2,7 +2,8 @@
 
 use toml::{Table, Value};
 
-use super::{options, strings};
+use super::options;
+use super::values::{name_fault, strings};
 use crate::api::access::{Access, Origins, Rights, Rule, Who};
 use crate::api::route::Variable;
 use crate::brokers::Settings;
@@ -63,7 +64,7 @@ pub(super) fn read_origins(route: &mut Settings) -> Origins {
 
 pub(super) fn read_hosts(root: &mut Settings) -> Vec<String> {
     let hosts = strings(root, "allowed_hosts").unwrap_or_default();
-    if let Some(host) = hosts.iter().find(|host| *host != "*" && super::name_fault(host).is_some()) {
+    if let Some(host) = hosts.iter().find(|host| *host != "*" && name_fault(host).is_some()) {
         root.fault("allowed_hosts", format!("has `{host}`, which is neither `*` nor a host name without a port"));
     }
     hosts.iter().map(|host| host.to_ascii_lowercase()).collect()

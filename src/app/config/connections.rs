@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use toml::{Table, Value};
 
-use super::{Fixed, Versions, name_fault, options};
+use super::values::name_fault;
+use super::{Fixed, Versions, options};
 use crate::api::options::{Defaults, Layer};
 use crate::api::route::Variable;
 use crate::brokers::{self, Context, Settings};
@@ -46,11 +47,12 @@ pub(super) fn read(root: &mut Settings, fixed: &Fixed, versions: Versions<'_>) -
         let kept = unchanged.and_then(|site| site.connections.iter().find(|connection| connection.name() == name));
         let connection = match (kept, url) {
             (None, Some(url)) => {
-                let (data_dir, max_event_bytes) = (fixed.data_dir.clone(), fixed.engine.max_event_bytes);
+                let (data_dir, max_event_bytes) = (fixed.data_dir.clone(), fixed.limits.engine.max_event_bytes);
                 let broker =
                     brokers::configure(&Context { name: name.clone(), url, data_dir, max_event_bytes }, &mut table);
-                broker
-                    .map(|broker| Connection::new(name.clone(), broker, Limits { share_feeds, ..fixed.engine.clone() }))
+                broker.map(|broker| {
+                    Connection::new(name.clone(), broker, Limits { share_feeds, ..fixed.limits.engine.clone() })
+                })
             }
             _ => {
                 table.ignore_rest();

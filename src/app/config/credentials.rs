@@ -8,7 +8,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::{Host, Url};
 
-use super::{Versions, name_fault, process};
+use super::Versions;
+use super::values::{self, name_fault};
 use crate::api::access::{ApiKey, Credentials, Issuer, Jwks, SigningKeys};
 use crate::brokers::Settings;
 
@@ -39,7 +40,7 @@ pub(super) fn read(root: &mut Settings, versions: Versions<'_>) -> Credentials {
 fn read_key(name: &str, table: &mut Settings) -> Option<ApiKey> {
     name_fault(name).inspect(|fault| table.fault_at(&[], *fault));
     let secret = table.require("secret").and_then(|secret| long_enough(table, secret, MIN_KEY_BYTES));
-    let (attributes, rate) = (table.get("attributes").unwrap_or_default(), process::rate(table));
+    let (attributes, rate) = (table.get("attributes").unwrap_or_default(), values::rate(table));
     if !secret.as_ref()?.bytes().all(|byte| byte.is_ascii_graphic()) {
         table.fault("secret", "must be printable ASCII without spaces, to fit in a header");
     }
@@ -48,7 +49,7 @@ fn read_key(name: &str, table: &mut Settings) -> Option<ApiKey> {
 
 fn read_issuer(name: &str, table: &mut Settings) -> Option<Issuer> {
     name_fault(name).inspect(|fault| table.fault_at(&[], *fault));
-    let (issuer, audience, rate) = (table.require("issuer"), table.require("audience"), process::rate(table));
+    let (issuer, audience, rate) = (table.require("issuer"), table.require("audience"), values::rate(table));
     let keys = match (table.get("secret"), table.get::<String>("public_key"), table.get::<String>("jwks_url")) {
         (Some(secret), None, None) => SigningKeys::secret(&long_enough(table, secret, MIN_JWT_SECRET_BYTES)?),
         (None, Some(pem), None) => SigningKeys::public_key(&pem).or_else(|| {
@@ -68,7 +69,7 @@ fn read_issuer(name: &str, table: &mut Settings) -> Option<Issuer> {
 }
 
 fn read_jwks(table: &mut Settings, url: &str) -> Option<Arc<Jwks>> {
-    let refresh = process::milliseconds(table, "jwks_refresh_ms", 1000).unwrap_or(JWKS_REFRESH);
+    let refresh = values::milliseconds(table, "jwks_refresh_ms", 1000).unwrap_or(JWKS_REFRESH);
     let authorities = table.get::<PathBuf>("jwks_ca_file").map(|path| {
         let found: Vec<_> = CertificateDer::pem_file_iter(&path).and_then(Iterator::collect).unwrap_or_default();
         if found.is_empty() {

@@ -4,16 +4,19 @@ mod access;
 mod connections;
 mod credentials;
 mod faults;
+mod limits;
 mod options;
 mod process;
 mod routes;
 mod secrets;
+mod values;
 
 use std::sync::Arc;
 
 pub use faults::Faults;
 use faults::Source;
-pub use process::{Drain, Fixed};
+use limits::Drain;
+use process::Fixed;
 use toml::{Table, Value};
 
 use super::cli::Flags;
@@ -52,7 +55,8 @@ impl Config {
 
     fn read(root: &mut Settings, flags: &Flags, versions: Versions<'_>) -> Self {
         let mut admin = root.table("admin");
-        let (mut fixed, limits, drain) = process::read(root, admin.as_mut(), flags);
+        let (fixed_limits, limits, drain) = limits::read(root);
+        let mut fixed = process::read(root, admin.as_mut(), flags, fixed_limits);
         if let Some(running) = versions.running {
             for key in fixed.differences(&running.fixed) {
                 tracing::warn!("the change to `{key}` needs a restart");
@@ -85,25 +89,4 @@ impl<'a> Versions<'a> {
         let entries = |table| Some(find(table)?.as_table()?.iter().filter(|(key, _)| !apart.contains(&key.as_str())));
         entries(self.table)?.eq(entries(&running.table)?).then_some(&running.site)
     }
-}
-
-/// One string, or a list of them.
-#[derive(serde::Deserialize)]
-#[serde(untagged, expecting = "must be a string or a list of strings")]
-enum Strings {
-    One(String),
-    Many(Vec<String>),
-}
-
-fn strings(table: &mut Settings, key: &'static str) -> Option<Vec<String>> {
-    table.get(key).map(|strings| match strings {
-        Strings::One(one) => vec![one],
-        Strings::Many(many) => many,
-    })
-}
-
-/// Names go into paths, metrics and logs as they are.
-fn name_fault(name: &str) -> Option<&'static str> {
-    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    (!is_plain).then_some("must be a name of letters, digits, `-`, `_` and `.`")
 }

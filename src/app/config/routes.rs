@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use toml::{Table, Value};
 
 use super::connections::{self, Configured, Connections};
-use super::{Versions, access, name_fault, options, strings};
+use super::values::{name_fault, strings};
+use super::{Versions, access, options};
 use crate::api::access::Rights;
 use crate::api::options::{Layer, Overrides, Side, try_defaults};
 use crate::api::route::{AllowedTopics, PathPattern, Route, Variable};
