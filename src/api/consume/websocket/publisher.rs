@@ -27,8 +27,6 @@ pub struct Publisher {
 struct Transaction {
     staged: Staged,
     charge: Charge,
-    /// Why it can only be rolled back.
-    flaw: Option<String>,
 }
 
 impl Publisher {
@@ -49,35 +47,16 @@ impl Publisher {
     }
 
     /// An error is the frame's only answer.
-    pub fn push(&mut self, payload: Bytes, is_text: bool, in_transaction: bool) -> Result<(), ApiError> {
+    pub fn push(&mut self, payload: Bytes, is_text: bool, control: Option<&mut Control>) -> Result<(), ApiError> {
         if self.is_begin_refused {
             return Err(ApiError::bad_request("`begin` was refused, so nothing is published until `rollback`"));
         }
-        let link = self.grant.link();
-        let connection = link.connection();
-        let is_staged = in_transaction && connection.capabilities().transactions;
-        let plan = match &self.plan {
-            Ok(plan) => plan,
-            Err(error) if is_staged => return Err(self.transaction.get_or_insert_default().spoil(error.clone())),
-            Err(error) => return Err(error.clone()),
-        };
-        self.grant.traffic().received_bytes(payload.len() as u64);
-        let event = from_frame(plan, connection, payload, is_text);
-        if !is_staged {
-            let pipeline = self.pipeline.get_or_insert_with(|| Box::new(Pipeline::new(link.clone(), self.errors_only)));
-            pipeline.push(&plan.destination, event);
-            return Ok(());
+        match control.filter(|control| control.is_in_transaction()) {
+            Some(control) if self.grant.link().connection().capabilities().transactions => {
+                self.stage(payload, is_text).inspect_err(|error| control.spoil(error.description()))
+            }
+            _ => self.send(payload, is_text),
         }
-        let transaction = self.transaction.get_or_insert_default();
-        let max_bytes = connection.limits().max_transaction_bytes;
-        if transaction.staged.bytes() > max_bytes {
-            return Err(
-                transaction.spoil(ApiError::too_large(format!("a transaction holds at most {max_bytes} bytes")))
-            );
-        }
-        transaction.staged.push(&plan.destination, event);
-        transaction.charge.set(transaction.staged.bytes());
-        Ok(())
     }
 
     /// The next result lines. Dropping the future loses nothing.
@@ -96,12 +75,11 @@ impl Publisher {
         let Some(mut transaction) = self.transaction.take() else {
             return (Vec::new(), control.commit(Vec::new()).await.map(drop).map_err(Into::into));
         };
-        let invalid = (!transaction.staged.is_valid()).then(|| "one of its events is invalid".to_owned());
+        if !transaction.staged.is_valid() {
+            control.spoil("one of its events is invalid");
+        }
         let began = Instant::now();
-        let outcomes = match transaction.flaw.take().or(invalid) {
-            Some(flaw) => control.rollback().and(Err(BrokerError::Refused(format!("rolled back: {flaw}")).into())),
-            None => control.commit(transaction.staged.batches()).await,
-        };
+        let outcomes = control.commit(transaction.staged.batches()).await;
         self.grant.traffic().publish_latency(began.elapsed());
         let outcomes = outcomes.map_err(|error| match error {
             CommandError::Broker(error) => error,
@@ -118,6 +96,27 @@ impl Publisher {
         self.transaction.take().map(|transaction| self.conclude(transaction.staged, rolled_back)).unwrap_or_default()
     }
 
+    fn send(&mut self, payload: Bytes, is_text: bool) -> Result<(), ApiError> {
+        let (plan, link) = (self.plan.as_ref().map_err(ApiError::clone)?, self.grant.link());
+        self.grant.traffic().received_bytes(payload.len() as u64);
+        let pipeline = self.pipeline.get_or_insert_with(|| Box::new(Pipeline::new(link.clone(), self.errors_only)));
+        pipeline.push(&plan.destination, from_frame(plan, link.connection(), payload, is_text));
+        Ok(())
+    }
+
+    fn stage(&mut self, payload: Bytes, is_text: bool) -> Result<(), ApiError> {
+        let Transaction { staged, charge } = &mut **self.transaction.get_or_insert_default();
+        let (plan, connection) = (self.plan.as_ref().map_err(ApiError::clone)?, self.grant.link().connection());
+        self.grant.traffic().received_bytes(payload.len() as u64);
+        let max_bytes = connection.limits().max_transaction_bytes;
+        if staged.bytes() > max_bytes {
+            return Err(ApiError::too_large(format!("a transaction holds at most {max_bytes} bytes")));
+        }
+        staged.push(&plan.destination, from_frame(plan, connection, payload, is_text));
+        charge.set(staged.bytes());
+        Ok(())
+    }
+
     /// The answer to `commit` or `rollback` speaks for all, so only a client that asked gets a line for each.
     fn conclude(&self, staged: Staged, outcomes: Result<Vec<Outcome>, BrokerError>) -> Vec<u8> {
         let mut lines = Vec::new();
@@ -128,12 +127,5 @@ impl Publisher {
     fn count(&self, tally: Tally) {
         self.grant.traffic().published(tally.published);
         self.grant.traffic().failed(tally.failed);
-    }
-}
-
-impl Transaction {
-    fn spoil(&mut self, error: ApiError) -> ApiError {
-        self.flaw.get_or_insert_with(|| error.description().to_owned());
-        error
     }
 }

@@ -54,9 +54,9 @@ impl Control {
     }
 
     /// Has the open transaction, if there is one, refused at its commit.
-    pub fn spoil(&mut self, flaw: &'static str) {
+    pub fn spoil(&mut self, flaw: &str) {
         if let Some(transaction) = &mut self.transaction {
-            transaction.flaw.get_or_insert(flaw);
+            transaction.flaw.get_or_insert_with(|| flaw.to_owned());
         }
     }
 
@@ -85,7 +85,7 @@ impl Control {
     pub async fn commit(&mut self, batches: Vec<Batch>) -> Result<Vec<Outcome>, CommandError> {
         let transaction = self.transaction.take().ok_or_else(|| misplaced("`commit` needs a `begin` before it"))?;
         let tags = tags(&transaction.acknowledged);
-        let committed = if let Some(flaw) = transaction.flaw {
+        let committed = if let Some(flaw) = &transaction.flaw {
             Err(BrokerError::Refused(format!("rolled back: {flaw}")))
         } else if batches.is_empty() {
             self.consumer.ack(tags);

@@ -45,7 +45,7 @@ struct Transaction {
     acknowledged: Vec<Rc<Delivery>>,
     bytes: usize,
     /// Why it can only be rolled back.
-    flaw: Option<&'static str>,
+    flaw: Option<String>,
 }
 
 impl Control {

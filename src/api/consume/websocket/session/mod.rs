@@ -134,8 +134,7 @@ impl Session {
                 self.send_error(&error, ("command", serde_json::Value::Null));
             }
             None => {
-                let in_transaction = control.is_some_and(|control| control.is_in_transaction());
-                if let Err(error) = self.publisher.push(payload, is_text, in_transaction) {
+                if let Err(error) = self.publisher.push(payload, is_text, control) {
                     self.settle().await;
                     self.send_error(&error, ("published", false.into()));
                 }
