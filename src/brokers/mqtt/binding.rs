@@ -5,8 +5,8 @@ use rumqttc::v5::mqttbytes::v5::PublishProperties;
 use uuid::Uuid;
 
 use super::config::Version;
-use super::incoming::Publish;
 use super::names::check_text;
+use super::wire::Publish;
 use crate::event::{Message, Origin};
 
 const CORRELATION_ID: &str = "correlationid";

@@ -1,20 +1,12 @@
 //! MQTT 5 and 3.1.1.
-//!
-//! rumqttc writes the packets, but its event loop is not used: it names no packet id for a publish,
-//! stalls on a colliding id after a refusal, and drops what is in flight without a word.
 
 mod binding;
 mod client;
 mod config;
 mod consume;
-mod incoming;
 mod names;
-mod outgoing;
 mod publish;
-mod receipts;
-mod session;
-mod subscriber;
-mod window;
+mod wire;
 
 use std::rc::Rc;
 use std::sync::Arc;

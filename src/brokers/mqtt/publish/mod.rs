@@ -1,5 +1,7 @@
 //! Batches on their way to the one session that publishes, and their outcomes on the way back.
 
+mod window;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,10 +13,9 @@ use rumqttc::v5::mqttbytes::QoS;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_local;
 
+use self::window::Window;
 use super::config::Config;
-use super::outgoing;
-use super::session::{Greeting, Session};
-use super::window::Window;
+use super::wire::{self, Greeting, Session};
 use crate::brokers::{Batch, BrokerError, Details, Outcome};
 
 const PING_PERIOD: Duration = Duration::from_secs(2);
@@ -25,16 +26,16 @@ pub struct Publisher {
 }
 
 /// A batch on its way. Its slots go to the caller when the last message lets go of it.
-pub struct Job {
-    pub batch: Batch,
-    pub topic: Bytes,
-    pub qos: QoS,
-    pub slots: RefCell<Vec<Slot>>,
+struct Job {
+    batch: Batch,
+    topic: Bytes,
+    qos: QoS,
+    slots: RefCell<Vec<Slot>>,
     reply: Option<oneshot::Sender<Vec<Slot>>>,
 }
 
 #[derive(Clone)]
-pub enum Slot {
+enum Slot {
     Unsent,
     Sent,
     Stored,
@@ -67,7 +68,7 @@ impl Publisher {
         let (reply, slots) = oneshot::channel();
         let _ = self.jobs.send(Rc::new(Job {
             topic: Bytes::copy_from_slice(topic.as_bytes()),
-            qos: outgoing::qos(&batch.destination.options),
+            qos: wire::qos(&batch.destination.options),
             slots: RefCell::new(vec![Slot::Unsent; batch.messages.len()]),
             reply: Some(reply),
             batch,

@@ -4,9 +4,8 @@ use std::collections::{HashSet, VecDeque};
 
 use rumqttc::v5::mqttbytes::v5::{Packet, PubAck, PubComp, PubRec};
 
-use super::incoming::Publish;
-use super::session::Session;
 use crate::brokers::Tag;
+use crate::brokers::mqtt::wire::{Publish, Session};
 
 #[derive(Default)]
 pub struct Receipts {

@@ -1,4 +1,4 @@
-//! One connection to an MQTT broker: the handshake, packets both ways, and noticing silence.
+//! One connection to an MQTT broker: opening it, packets both ways, and noticing silence.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -6,19 +6,18 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use rand::distr::{Alphanumeric, SampleString};
-use rumqttc::v5::mqttbytes::v5::{self, ConnAckProperties, Packet};
+use rumqttc::v5::mqttbytes::v5::{self, Packet};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
 
-use super::config::{Config, Version};
+use super::handshake::{Greeting, KEEP_ALIVE_SECONDS, Terms};
 use super::incoming::Incoming;
 use super::outgoing::{self, TooLarge};
+use crate::brokers::mqtt::config::{Config, Version};
 use crate::brokers::{BrokerError, Socket};
 
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
-const KEEP_ALIVE_SECONDS: u16 = 60;
 /// A link without a sign of life for so many ping periods is given up. They are counted rather
 /// than timed, so that a pause of the gateway itself is not held against the broker.
 const SILENT_PERIODS: u32 = 5;
@@ -38,64 +37,6 @@ pub struct Session {
     silent_periods: u32,
     pings: u64,
     pongs: u64,
-}
-
-/// What a client says of itself.
-pub struct Greeting {
-    /// Random, and in the 23 letters and digits that every broker must take.
-    pub client_id: String,
-    /// How long the broker is to keep the session over a broken link.
-    pub session_expiry: Duration,
-    pub receive_maximum: u16,
-    pub ping_period: Duration,
-}
-
-/// What the broker has said that it takes. Only version 5 can say.
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub receive_maximum: u16,
-    pub max_packet_bytes: u32,
-    pub max_qos: u8,
-    pub retains: bool,
-    pub identifies_subscriptions: bool,
-}
-
-impl Greeting {
-    pub fn new(ping_period: Duration) -> Self {
-        let client_id = format!("sluicegate{}", Alphanumeric.sample_string(&mut rand::rng(), 13));
-        Self { client_id, session_expiry: Duration::ZERO, receive_maximum: u16::MAX, ping_period }
-    }
-
-    fn packet(&self, config: &Config) -> Packet {
-        let properties = v5::ConnectProperties {
-            session_expiry_interval: Some(self.session_expiry.as_secs() as u32),
-            // Said even at its default, in place of which Mosquitto would take 20.
-            receive_maximum: Some(self.receive_maximum),
-            ..v5::ConnectProperties::new()
-        };
-        let connect = v5::Connect {
-            keep_alive: KEEP_ALIVE_SECONDS,
-            client_id: self.client_id.clone(),
-            clean_start: self.session_expiry.is_zero(),
-            properties: Some(properties),
-        };
-        let [username, password] =
-            [&config.endpoint.username, &config.endpoint.password].map(|text| text.clone().unwrap_or_default());
-        Packet::Connect(connect, None, Some(v5::Login::new(username, password)))
-    }
-}
-
-impl Terms {
-    fn new(config: &Config, said: Option<&ConnAckProperties>) -> Self {
-        let packet_limit = said.and_then(|said| said.max_packet_size).unwrap_or(u32::MAX);
-        Self {
-            receive_maximum: said.and_then(|said| said.receive_max).unwrap_or(u16::MAX).max(1),
-            max_packet_bytes: packet_limit.min(config.max_packet_bytes),
-            max_qos: said.and_then(|said| said.max_qos).unwrap_or(2),
-            retains: said.and_then(|said| said.retain_available) != Some(0),
-            identifies_subscriptions: said.and_then(|said| said.subscription_identifiers_available) != Some(0),
-        }
-    }
 }
 
 impl Session {

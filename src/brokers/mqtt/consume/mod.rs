@@ -1,6 +1,9 @@
 //! A subscription as the engine holds it. Its [`Subscriber`] runs beside it, since a broker drops
 //! what a client is slow to read.
 
+mod receipts;
+mod subscriber;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +13,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep};
 
+use self::subscriber::Subscriber;
 use super::config::Config;
 use super::names;
-use super::subscriber::Subscriber;
 use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Inbox, Interest, Position, Selection, Tag};
 
 /// How long the broker keeps a session whose link broke, and so how long the gateway tries to get back.
-pub const GRACE: Duration = Duration::from_secs(60);
+const GRACE: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 

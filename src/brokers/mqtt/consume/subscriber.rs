@@ -8,12 +8,11 @@ use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{self, Packet};
 use tokio::time::timeout;
 
-use super::config::Config;
-use super::consume::GRACE;
-use super::incoming::{Incoming, Publish, Reason};
+use super::GRACE;
 use super::receipts::Receipts;
-use super::session::{ANSWER_TIMEOUT, Greeting, Session, silent};
-use super::{binding, names, outgoing};
+use crate::brokers::mqtt::config::Config;
+use crate::brokers::mqtt::wire::{self, ANSWER_TIMEOUT, Greeting, Incoming, Publish, Reason, Session, silent};
+use crate::brokers::mqtt::{binding, names};
 use crate::brokers::{BrokerError, Delivery, InboxWriter, Interest, Tag};
 
 const PING_PERIOD: Duration = Duration::from_secs(4);
@@ -47,7 +46,7 @@ impl Subscriber {
             session: Session::open(&config, &greeting).await?,
             config,
             greeting,
-            qos: outgoing::qos(&interest.options),
+            qos: wire::qos(&interest.options),
             filters: Vec::new(),
             is_subscribed: true,
             inbox: Some(inbox),

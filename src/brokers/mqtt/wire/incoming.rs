@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use rumqttc::v5::mqttbytes::v5::ConnAckProperties;
 use smallvec::SmallVec;
 
-use super::config::Version;
+use crate::brokers::mqtt::config::Version;
 
 #[expect(clippy::large_enum_variant, reason = "it is never stored, and a box would cost each message an allocation")]
 pub enum Incoming {

@@ -4,7 +4,7 @@ use bytes::BytesMut;
 use rumqttc::mqttbytes::v4;
 use rumqttc::v5::mqttbytes::{QoS, v5};
 
-use super::config::Version;
+use crate::brokers::mqtt::config::Version;
 use crate::brokers::Options;
 
 /// The `qos` option.

@@ -8,12 +8,10 @@ use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Packet, PubRel, Publish};
 use tokio::sync::mpsc;
 
-use super::binding;
-use super::config::Version;
-use super::incoming::{Incoming, Reason};
-use super::outgoing::TooLarge;
-use super::publish::{Job, Slot};
-use super::session::{Session, silent, timer};
+use super::{Job, Slot};
+use crate::brokers::mqtt::binding;
+use crate::brokers::mqtt::config::Version;
+use crate::brokers::mqtt::wire::{Incoming, Reason, Session, TooLarge, silent, timer};
 use crate::brokers::{Batch, BrokerError};
 
 /// How long a broker that is otherwise alive may leave a message unanswered.
@@ -44,7 +42,7 @@ impl Window {
     }
 
     /// Ends well once the publisher is gone and every message has its answer.
-    pub async fn run(&mut self, queue: &mut mpsc::UnboundedReceiver<Rc<Job>>) -> Result<(), BrokerError> {
+    pub(super) async fn run(&mut self, queue: &mut mpsc::UnboundedReceiver<Rc<Job>>) -> Result<(), BrokerError> {
         let mut is_open = true;
         let mut patience = timer(Duration::from_secs(1));
         while is_open || !self.unanswered.is_empty() || !self.unechoed.is_empty() {
