@@ -10,8 +10,8 @@ mod subscriptions;
 
 use std::ops::Range;
 
-use serde_json::{Value, json};
-use testkit::{Gateway, encode, required_env};
+use serde_json::json;
+use testkit::{Gateway, OPEN_ROUTE, encode, required_env};
 
 use self::cli::Mosquitto;
 
@@ -33,8 +33,7 @@ fn as_limited_user(url: &str) -> String {
 
 /// `settings` continues the connection's table.
 fn config(url: &str, settings: &str) -> String {
-    let route = "id = 'open'\npath = '/events'\nconnection = 'main'\nallow = ['publish', 'consume']";
-    format!("[[routes]]\n{route}\nallowed_overrides = ['*']\n[connections.main]\nurl = {url:?}\n{settings}")
+    format!("{OPEN_ROUTE}[connections.main]\nurl = {url:?}\n{settings}")
 }
 
 fn gateway(url: &str, settings: &str) -> Gateway {
@@ -46,10 +45,6 @@ fn gateway(url: &str, settings: &str) -> Gateway {
 /// `topic` may go on with more options.
 fn publish(gateway: &Gateway, topic: &str, numbers: Range<u64>) {
     gateway.publish_all(&format!("/events?topic={topic}"), numbers.map(|number| json!({"n": number})));
-}
-
-fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"]["n"].as_u64().expect("a numbered event")).collect()
 }
 
 #[track_caller]

@@ -1,9 +1,11 @@
 //! Each result says what became of its own event, and no event harms the connection that all share.
 
-use serde_json::{Value, json};
-use testkit::{Relay, Transport, eventually, required_env, unique};
+use std::time::Duration;
 
-use crate::{as_limited_user, expect_never_disconnected, gateway, in_both_versions, mosquitto, numbers, publish, url};
+use serde_json::{Value, json};
+use testkit::{Relay, Transport, eventually, numbers, required_env, unique};
+
+use crate::{as_limited_user, expect_never_disconnected, gateway, in_both_versions, mosquitto, publish, url};
 
 #[test]
 #[ignore = "needs Mosquitto"]
@@ -43,6 +45,30 @@ fn every_qos_keeps_the_order_within_the_brokers_window() {
             assert_eq!(events[0]["mqttqos"], qos.to_string());
         }
         expect_never_disconnected(&gateway);
+    }
+}
+
+/// From 2.0.16 on, Mosquitto discards what follows a full window of QoS 2, and on 3.1.1 acknowledges it.
+#[test]
+#[ignore = "needs Mosquitto"]
+fn nothing_is_sent_behind_a_full_window_of_qos_2() {
+    let reading = gateway(&url(), "");
+    for (settings, window) in [("", 20), ("max_qos2_in_flight = 3", 3)] {
+        let (relay, relayed) = Relay::for_url(&url());
+        let (gateway, topic) = (gateway(&format!("{relayed}?version=3"), settings), unique("outcomes"));
+        let event = |qos| json!({"value": {"type": "json", "data": 1}, "vendor_metadata": {"qos": qos}});
+        let events = Vec::from_iter(std::iter::repeat_n(2, window).chain([1, 0]).map(event));
+        let request = gateway.post(&format!("/events?topic={topic}"));
+        let request = request.content_type("application/vnd.cloud-apim-event-broker+json");
+        let request = request.body(json!({"events": events}).to_string());
+        let mut subscriber = reading.subscribe(Transport::Ndjson, &format!("/events?topic={topic}"));
+        relay.stall_replies();
+        let mut call = request.open();
+        // Mosquitto passes a message on at once, but at QoS 2 only after its release.
+        subscriber.expect_silence(Duration::from_millis(500));
+        relay.heal();
+        assert_eq!(call.read_response().published().len(), window + 2);
+        subscriber.events(window + 2);
     }
 }
 

@@ -1,9 +1,9 @@
 //! TLS and passwords, against the real broker.
 
 use serde_json::json;
-use testkit::{Gateway, Transport, required_env, unique};
+use testkit::{Gateway, Transport, numbers, required_env, unique};
 
-use crate::{as_limited_user, config, gateway, in_both_versions, numbers, publish, url};
+use crate::{as_limited_user, config, gateway, in_both_versions, publish, url};
 
 const CA: (&str, &str) = ("ca_file", "ca.pem");
 const CERTIFICATE: (&str, &str) = ("cert_file", "client.pem");

@@ -1,9 +1,9 @@
 //! Filters, retained messages, groups, and clients that the broker will not wait for.
 
 use serde_json::{Value, json};
-use testkit::{End, Frame, Transport, eventually, unique};
+use testkit::{End, Frame, Relay, Transport, eventually, numbers, unique};
 
-use crate::{gateway, in_both_versions, mosquitto, numbers, publish, url};
+use crate::{gateway, in_both_versions, mosquitto, publish, url};
 
 #[test]
 #[ignore = "needs Mosquitto"]
@@ -32,6 +32,23 @@ fn overlapping_filters_bring_each_message_once() {
         topics.iter().for_each(|topic| drop(mosquitto().publish(topic, &[], b"same")));
         assert_eq!(Vec::from_iter(subscriber.events(5).iter().map(|event| event["mqtttopic"].clone())), topics);
     }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn narrowing_a_filter_loses_nothing_that_the_broker_had_queued() {
+    let (relay, relayed) = Relay::for_url(&url());
+    let (reading, writing, stem) = (gateway(&relayed, ""), gateway(&url(), ""), unique("subscriptions"));
+    let (wide, narrow) = (format!("{stem}/#"), format!("{stem}/a"));
+    let request = reading.get("/events?control=true&prefetch=1").option("topic", &wide);
+    let mut subscriber = request.subscribe(Transport::WebSocket);
+    relay.stall();
+    publish(&writing, &narrow, 0..2000);
+    relay.heal();
+    subscriber.command_ok(&json!({"subscribe": {"topics": [narrow]}}));
+    subscriber.command_ok(&json!({"unsubscribe": {"topics": [wide]}}));
+    publish(&writing, &narrow, 2000..2001);
+    (0..=2000).for_each(|number| assert_eq!(subscriber.event()["data"]["n"], number));
 }
 
 #[test]

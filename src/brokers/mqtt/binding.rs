@@ -11,6 +11,14 @@ use crate::event::{Message, Origin};
 
 const CORRELATION_ID: &str = "correlationid";
 
+/// What became of a subscriber's session over a broken link, which the next event tells. Ordered from best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reconnect {
+    Resumed,
+    /// What was published meanwhile is missed.
+    Lost,
+}
+
 /// Attributes and headers alike are user properties, which can hold only text and never null.
 pub fn properties(message: &Message, correlation_id: Option<&str>) -> Result<PublishProperties, String> {
     let text = |name: &str, text: &str| {
@@ -34,7 +42,7 @@ pub fn properties(message: &Message, correlation_id: Option<&str>) -> Result<Pub
     })
 }
 
-pub fn message(publish: &Publish, version: Version) -> Message {
+pub fn message(publish: &Publish, version: Version, after: Option<Reconnect>) -> Message {
     let topic = String::from_utf8_lossy(&publish.topic);
     let mut message = Message::over(publish.body.clone());
     message.set_payload(&publish.payload);
@@ -69,5 +77,8 @@ pub fn message(publish: &Publish, version: Version) -> Message {
     }
     message.push_broker_extension("mqtttopic", &topic);
     message.push_broker_extension("mqttqos", itoa::Buffer::new().format(publish.qos));
+    if let Some(reconnect) = after {
+        message.push_broker_extension("mqttsession", if reconnect == Reconnect::Lost { "lost" } else { "resumed" });
+    }
     message
 }

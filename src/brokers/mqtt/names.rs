@@ -56,42 +56,10 @@ pub fn filters(selection: &Selection, group: Option<&str>) -> Result<BTreeSet<St
     selection.topics.iter().map(filter).collect()
 }
 
-/// rumqttc's own panics on a topic whose first character is not ASCII.
-pub fn matches(filter: &str, topic: &str) -> bool {
-    if topic.starts_with('$') && filter.starts_with(['+', '#']) {
-        return false;
-    }
-    let mut levels = topic.split('/');
-    for wanted in filter.split('/') {
-        match (wanted, levels.next()) {
-            ("#", _) => return true,
-            ("+", Some(_)) => {}
-            (wanted, level) if Some(wanted) == level => {}
-            _ => return false,
-        }
-    }
-    levels.next().is_none()
-}
-
 fn check_name(name: &str) -> Result<(), InvalidOption> {
     check_text(name).map_err(|reason| InvalidOption::new("topic", reason))?;
     if name.is_empty() || name.split('/').count() > MAX_LEVELS {
         return Err(InvalidOption::new("topic", format!("must have from 1 to {MAX_LEVELS} levels on mqtt")));
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::matches;
-
-    #[test]
-    fn filters_match_by_level_and_wildcards_skip_the_brokers_own_topics() {
-        for (filter, topic) in [("a/#", "a"), ("a/#", "a/b/c"), ("+/+", "/é"), ("é/+", "é/"), ("$SYS/#", "$SYS/x")] {
-            assert!(matches(filter, topic), "{filter} {topic}");
-        }
-        for (filter, topic) in [("a/+", "a"), ("a/+", "a/b/c"), ("a", "ab"), ("#", "$SYS/x"), ("+/x", "$SYS/x")] {
-            assert!(!matches(filter, topic), "{filter} {topic}");
-        }
-    }
 }

@@ -5,27 +5,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{self, Packet};
+use rumqttc::v5::mqttbytes::v5::{self, Packet, RetainForwardRule};
 use tokio::time::timeout;
 
 use super::GRACE;
+use super::filters::{Filter, Filters};
 use super::receipts::Receipts;
+use crate::brokers::mqtt::binding::{self, Reconnect};
 use crate::brokers::mqtt::config::Config;
 use crate::brokers::mqtt::wire::{self, ANSWER_TIMEOUT, Greeting, Incoming, Publish, Reason, Session, silent};
-use crate::brokers::mqtt::{binding, names};
 use crate::brokers::{BrokerError, Delivery, InboxWriter, Interest, Tag};
 
 const PING_PERIOD: Duration = Duration::from_secs(4);
+const LOST_SESSION: &str =
+    "the MQTT broker kept no session over a broken link, so a subscriber has missed what was published meanwhile";
 
 pub struct Subscriber {
     config: Arc<Config>,
     greeting: Greeting,
     session: Session,
     qos: QoS,
-    /// Oldest first, each with its subscription identifier.
-    filters: Vec<(String, usize)>,
-    /// False while the broker may have only some of `filters`.
-    is_subscribed: bool,
+    filters: Filters,
+    /// Retained messages come again only once a session was lost, until all of `filters` are back.
+    retained: RetainForwardRule,
+    /// The worst reconnect since the last delivery.
+    untold: Option<Reconnect>,
     /// `None` once the subscription is over.
     inbox: Option<InboxWriter>,
     receipts: Receipts,
@@ -47,8 +51,9 @@ impl Subscriber {
             config,
             greeting,
             qos: wire::qos(&interest.options),
-            filters: Vec::new(),
-            is_subscribed: true,
+            filters: Filters::default(),
+            retained: RetainForwardRule::Never,
+            untold: None,
             inbox: Some(inbox),
             receipts: Receipts::default(),
             in_group: interest.group.is_some(),
@@ -80,41 +85,47 @@ impl Subscriber {
 
     /// After a refusal the old filters still hold.
     pub async fn select(&mut self, wanted: BTreeSet<String>) -> Result<(), BrokerError> {
-        let old: BTreeSet<String> = self.filters.iter().map(|(filter, _)| filter.clone()).collect();
+        let old = self.filters.paths();
         let mut subscribed = Ok(());
-        for filter in wanted.difference(&old) {
+        for path in wanted.difference(&old) {
             // Its messages may come before the broker's answer.
-            let identifier = self.requests + 1;
-            self.filters.push((filter.clone(), identifier));
-            subscribed = self.subscribe(filter, identifier).await;
+            let filter = Filter { path: path.clone(), identifier: self.requests + 1 };
+            self.filters.add(filter.clone());
+            subscribed = self.subscribe(filter, RetainForwardRule::OnEverySubscribe).await;
             if subscribed.is_err() {
-                self.filters.pop();
+                self.filters.remove(path);
                 break;
             }
         }
         let kept = if subscribed.is_ok() { wanted } else { old };
-        while let Some(index) = self.filters.iter().position(|(filter, _)| !kept.contains(filter)) {
-            let id = self.unsubscribe(self.filters[index].0.clone());
+        for path in self.filters.paths().difference(&kept) {
+            let id = self.unsubscribe(path.clone());
             self.answer_to(id).await?;
-            self.filters.remove(index);
+            self.filters.remove(path);
         }
         subscribed
     }
 
-    /// Makes one attempt to take up the session, or else to subscribe again.
+    /// Makes one attempt to take up the session, or else to begin another.
     pub async fn reconnect(&mut self) -> Result<(), BrokerError> {
         self.session = Session::open(&self.config, &self.greeting).await?;
-        if !self.session.resumed {
-            tracing::warn!("the MQTT broker kept no session: a subscriber misses what was published while it was away");
+        let reconnect = if self.session.resumed { Reconnect::Resumed } else { Reconnect::Lost };
+        self.untold = self.untold.max(Some(reconnect));
+        if reconnect == Reconnect::Lost {
+            tracing::warn!("{LOST_SESSION}");
             self.receipts = Receipts::default();
-            self.is_subscribed = false;
-        }
-        if !self.is_subscribed && !self.has_enough() {
-            for (filter, identifier) in self.filters.clone() {
-                self.subscribe(&filter, identifier).await?;
+            self.retained = RetainForwardRule::OnEverySubscribe;
+            if self.config.end_on_lost_session {
+                self.fail(BrokerError::Unavailable(LOST_SESSION.to_owned()));
             }
         }
-        self.is_subscribed = true;
+        // Even a kept session may lack filters: Mosquitto restores it from an old snapshot after a crash.
+        if !self.is_over() && !self.has_enough() {
+            for filter in self.filters.to_vec() {
+                self.subscribe(filter, self.retained.clone()).await?;
+            }
+        }
+        self.retained = RetainForwardRule::Never;
         Ok(())
     }
 
@@ -137,11 +148,11 @@ impl Subscriber {
         if self.has_enough() {
             return;
         }
-        let is_new = !self.receipts.has(publish) && self.is_first_copy(publish);
+        let is_new = !self.receipts.has(publish) && (self.in_group || !self.filters.is_spare_copy(publish));
         let Some(inbox) = &mut self.inbox else { return };
         if is_new {
             self.taken += 1;
-            let message = binding::message(publish, self.session.version);
+            let message = binding::message(publish, self.session.version, self.untold.take());
             if !inbox.push(Delivery { message, tag: Tag(self.taken), mark: None }) {
                 return self.fail(BrokerError::SlowConsumer);
             }
@@ -149,7 +160,7 @@ impl Subscriber {
         self.receipts.owe(Tag(self.taken), publish);
         if self.has_enough() {
             // At once, so that the broker gives the next message to another member.
-            for (filter, _) in self.filters.clone() {
+            for filter in self.filters.paths() {
                 self.unsubscribe(filter);
             }
         } else {
@@ -162,26 +173,17 @@ impl Subscriber {
         self.limit.is_some_and(|limit| self.taken >= limit)
     }
 
-    /// A broker may send a copy for each filter that matches. The one for the oldest counts.
-    fn is_first_copy(&self, publish: &Publish) -> bool {
-        if self.in_group || publish.subscriptions.is_empty() {
-            return true;
-        }
-        let topic = String::from_utf8_lossy(&publish.topic);
-        let oldest = self.filters.iter().find(|(filter, _)| names::matches(filter, &topic));
-        oldest.is_none_or(|(_, identifier)| publish.subscriptions.contains(identifier))
-    }
-
-    async fn subscribe(&mut self, filter: &str, identifier: usize) -> Result<(), BrokerError> {
+    async fn subscribe(&mut self, filter: Filter, retained: RetainForwardRule) -> Result<(), BrokerError> {
+        let Filter { path, identifier } = filter;
         let pkid = self.next_packet_id();
         let properties = v5::SubscribeProperties { id: Some(identifier), user_properties: Vec::new() };
         let subscribe = v5::Subscribe {
             pkid,
-            filters: vec![v5::Filter::new(filter, self.qos)],
+            filters: vec![v5::Filter { retain_forward_rule: retained, ..v5::Filter::new(&path, self.qos) }],
             properties: self.session.terms.identifies_subscriptions.then_some(properties),
         };
         let refused = |cause: &dyn std::fmt::Display| {
-            BrokerError::Refused(format!("the MQTT broker refused the subscription to `{filter}`: {cause}"))
+            BrokerError::Refused(format!("the MQTT broker refused the subscription to `{path}`: {cause}"))
         };
         self.session.try_send(Packet::Subscribe(subscribe)).map_err(|_| refused(&"it is too long"))?;
         let reason = self.answer_to(pkid).await?;

@@ -17,14 +17,13 @@ use crate::brokers::{Batch, BrokerError};
 /// How long a broker that is otherwise alive may leave a message unanswered.
 const PATIENCE_SECONDS: u32 = 30;
 const MAX_WINDOW: usize = 1024;
-/// A 3.1.1 broker cannot say how many QoS 2 messages it holds at once. This is Mosquitto's default.
-const V3_EXACTLY_ONCE_WINDOW: usize = 20;
 
 pub struct Window {
     pub session: Session,
     waiting: VecDeque<Ticket>,
     /// By packet id, with the seconds that each has waited.
     unanswered: HashMap<u16, (Ticket, u32)>,
+    unanswered_at_qos_2: usize,
     /// QoS 0 has no answer, so the answer to a later ping shows that the broker has read these.
     unechoed: VecDeque<(u64, Vec<Ticket>)>,
     last_id: u16,
@@ -38,7 +37,14 @@ struct Ticket {
 
 impl Window {
     pub fn new(session: Session) -> Self {
-        Self { session, waiting: VecDeque::new(), unanswered: HashMap::new(), unechoed: VecDeque::new(), last_id: 0 }
+        Self {
+            session,
+            waiting: VecDeque::new(),
+            unanswered: HashMap::new(),
+            unanswered_at_qos_2: 0,
+            unechoed: VecDeque::new(),
+            last_id: 0,
+        }
     }
 
     /// Ends well once the publisher is gone and every message has its answer.
@@ -69,7 +75,7 @@ impl Window {
             Incoming::PubRec(id, reason) if reason.is_failure() => self.settle(id, reason),
             Incoming::PubRec(id, _) => self.session.send(Packet::PubRel(PubRel::new(id, None))),
             // The broker took the message with its PUBREC, so a failure now does not prove it unstored.
-            Incoming::PubComp(id, reason) if reason.is_failure() => drop(self.unanswered.remove(&id)),
+            Incoming::PubComp(id, reason) if reason.is_failure() => drop(self.release(id)),
             Incoming::PubComp(id, reason) => self.settle(id, reason),
             Incoming::PingResp => {
                 if let Some((_, tickets)) = self.unechoed.pop_front_if(|(ping, _)| *ping == self.session.pongs()) {
@@ -81,10 +87,16 @@ impl Window {
     }
 
     fn settle(&mut self, id: u16, reason: Reason) {
-        if let Some((ticket, _)) = self.unanswered.remove(&id) {
+        if let Some(ticket) = self.release(id) {
             let refused = || Slot::Refused(format!("the MQTT broker refused the message: {reason}"));
             ticket.set(if reason.is_failure() { refused() } else { Slot::Stored });
         }
+    }
+
+    fn release(&mut self, id: u16) -> Option<Ticket> {
+        let (ticket, _) = self.unanswered.remove(&id)?;
+        self.unanswered_at_qos_2 -= usize::from(ticket.job.qos == QoS::ExactlyOnce);
+        Some(ticket)
     }
 
     fn age(&mut self) -> Result<(), BrokerError> {
@@ -95,19 +107,28 @@ impl Window {
     }
 
     fn fill(&mut self) {
-        let (version, open) = (self.session.version, usize::from(self.session.terms.receive_maximum).min(MAX_WINDOW));
-        let size = |qos| if version == Version::V3 && qos == QoS::ExactlyOnce { V3_EXACTLY_ONCE_WINDOW } else { open };
         let mut unechoed = Vec::new();
-        while let Some(ticket) = self.waiting.pop_front_if(|ticket| self.unanswered.len() < size(ticket.job.qos)) {
+        while self.has_room()
+            && let Some(ticket) = self.waiting.pop_front()
+        {
             match self.send(&ticket) {
                 Err(reason) => ticket.set(Slot::Refused(reason)),
                 Ok(0) => unechoed.push(ticket),
-                Ok(id) => drop(self.unanswered.insert(id, (ticket, 0))),
+                Ok(id) => {
+                    self.unanswered_at_qos_2 += usize::from(ticket.job.qos == QoS::ExactlyOnce);
+                    self.unanswered.insert(id, (ticket, 0));
+                }
             }
         }
         if !unechoed.is_empty() {
             self.unechoed.push_back((self.session.ping(), unechoed));
         }
+    }
+
+    fn has_room(&self) -> bool {
+        let terms = self.session.terms;
+        self.unanswered.len() < MAX_WINDOW.min(terms.receive_maximum.into())
+            && self.unanswered_at_qos_2 < terms.max_qos2_in_flight.into()
     }
 
     /// Gives the packet id, which is 0 at QoS 0, or refuses what would make the broker hang up.

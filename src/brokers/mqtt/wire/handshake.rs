@@ -19,11 +19,12 @@ pub struct Greeting {
     pub ping_period: Duration,
 }
 
-/// What the broker has said that it takes. Only version 5 can say.
+/// What the broker takes: by its own word in version 5, and by the connection's settings.
 #[derive(Clone, Copy)]
 pub struct Terms {
     pub receive_maximum: u16,
     pub max_packet_bytes: u32,
+    pub max_qos2_in_flight: u16,
     pub max_qos: u8,
     pub retains: bool,
     pub identifies_subscriptions: bool,
@@ -60,6 +61,7 @@ impl Terms {
         Self {
             receive_maximum: said.and_then(|said| said.receive_max).unwrap_or(u16::MAX).max(1),
             max_packet_bytes: packet_limit.min(config.max_packet_bytes),
+            max_qos2_in_flight: config.max_qos2_in_flight,
             max_qos: said.and_then(|said| said.max_qos).unwrap_or(2),
             retains: said.and_then(|said| said.retain_available) != Some(0),
             identifies_subscriptions: said.and_then(|said| said.subscription_identifiers_available) != Some(0),

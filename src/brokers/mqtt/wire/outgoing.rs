@@ -4,8 +4,8 @@ use bytes::BytesMut;
 use rumqttc::mqttbytes::v4;
 use rumqttc::v5::mqttbytes::{QoS, v5};
 
-use crate::brokers::mqtt::config::Version;
 use crate::brokers::Options;
+use crate::brokers::mqtt::config::Version;
 
 /// The `qos` option.
 pub fn qos(options: &Options) -> QoS {
