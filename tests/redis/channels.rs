@@ -1,9 +1,9 @@
 //! Pub/sub: globs, receivers, and clients that Redis will not wait for.
 
 use serde_json::json;
-use testkit::{Relay, Transport, unique};
+use testkit::{Relay, Transport, numbers, unique};
 
-use crate::{error_after_unbroken_events, flood, gateway, numbers, pub_sub_url, publish, redis_cli};
+use crate::{error_after_unbroken_events, flood, gateway, pub_sub_url, publish, redis_cli};
 
 #[test]
 #[ignore = "needs Redis"]

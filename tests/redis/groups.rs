@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
-use testkit::{Gateway, Subscriber, Transport, eventually, unique};
+use serde_json::Value;
+use testkit::{Gateway, Subscriber, Transport, eventually, numbers, unique};
 
-use crate::{error_after_unbroken_events, gateway, numbers, publish, redis_cli, streams_url};
+use crate::{error_after_unbroken_events, gateway, publish, redis_cli, streams_url};
 
 /// Beyond the tests' patience, so that nothing is claimed for being idle.
 const NEVER_IDLE: &str = "claim_min_idle_ms = 3600000";
@@ -104,19 +104,4 @@ fn a_group_that_trimming_has_overtaken_is_told_once() {
     assert_eq!(take(3), [6, 7, 8]);
     publish(&gateway, &stream, 9..12);
     assert_eq!(take(3), [9, 10, 11]);
-}
-
-#[test]
-#[ignore = "needs Redis"]
-fn lag_is_counted_where_redis_has_no_figure() {
-    let (gateway, stream, group) = (Gateway::with_broker(&streams_url()), unique("groups"), unique("g"));
-    let results = publish(&gateway, &stream, 0..600);
-    let id = |index: usize| results[index]["details"]["id"].as_str().unwrap();
-    redis_cli().run(&format!("XGROUP CREATE {stream} {group} {}", id(9)));
-    redis_cli().run(&format!("XREADGROUP GROUP {group} other COUNT 2 STREAMS {stream} >"));
-    redis_cli().run(&format!("XDEL {stream} {}", id(300)));
-    for topic in [format!("&topic={stream}"), String::new()] {
-        let answer = gateway.get(&format!("/admin/connections/default/lag?group={group}{topic}")).send().json();
-        assert_eq!(answer["lag"], json!(589), "{answer}");
-    }
 }

@@ -4,6 +4,7 @@
 mod channels;
 mod cli;
 mod groups;
+mod lag;
 mod outcomes;
 mod security;
 mod streams;
@@ -11,7 +12,7 @@ mod streams;
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use testkit::{Gateway, required_env};
+use testkit::{Gateway, OPEN_ROUTE, numbers, required_env};
 
 use self::cli::RedisCli;
 
@@ -29,8 +30,7 @@ fn streams_url() -> String {
 
 /// `settings` continues the connection's table.
 fn config(url: &str, settings: &str) -> String {
-    let route = "id = 'open'\npath = '/events'\nconnection = 'main'\nallow = ['publish', 'consume']";
-    format!("[[routes]]\n{route}\nallowed_overrides = ['*']\n[connections.main]\nurl = {url:?}\n{settings}")
+    format!("{OPEN_ROUTE}[connections.main]\nurl = {url:?}\n{settings}")
 }
 
 fn gateway(url: &str, settings: &str) -> Gateway {
@@ -50,10 +50,6 @@ fn flood(gateway: &Gateway, topic: &str) {
         let events = (round * 10..round * 10 + 10).map(|number| json!({"n": number, "padding": padding}));
         gateway.publish_all(&format!("/events?topic={topic}"), events);
     }
-}
-
-fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"]["n"].as_u64().expect("a numbered event")).collect()
 }
 
 /// Reads a stream that must be the events from 0 on without a hole, then an error, whose code it gives.

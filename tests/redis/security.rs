@@ -1,9 +1,9 @@
 //! TLS, passwords and a restricted user, against the real server.
 
 use serde_json::json;
-use testkit::{Gateway, Transport, encode, required_env, unique};
+use testkit::{Gateway, Transport, encode, numbers, required_env, unique};
 
-use crate::{config, gateway, numbers, pub_sub_url, publish, redis_cli, streams_url};
+use crate::{config, gateway, pub_sub_url, publish, redis_cli, streams_url};
 
 fn as_limited_user(url: &str, password: &str) -> String {
     url.replace("://", &format!("://limited:{}@", encode(password)))

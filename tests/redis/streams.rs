@@ -1,9 +1,9 @@
 //! Streams without a group: trimming, replay, and entries of other producers.
 
 use serde_json::json;
-use testkit::{Transport, unique};
+use testkit::{Transport, numbers, unique};
 
-use crate::{error_after_unbroken_events, flood, gateway, numbers, publish, redis_cli, streams_url};
+use crate::{error_after_unbroken_events, flood, gateway, publish, redis_cli, streams_url};
 
 #[test]
 #[ignore = "needs Redis"]

@@ -3,12 +3,17 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::entry::{Entry, EntryId};
+use super::entry::Entry;
 use super::info::{Extent, GroupState};
 use super::session::Session;
 use crate::brokers::{BrokerError, Lag};
 
-const PAGE: usize = 256;
+/// Redis bounds an answer only in entries, so their number follows the size of the last ones.
+const PAGE_BYTES: usize = 1 << 20;
+const FIRST_PAGE: usize = 4;
+const MAX_PAGE: usize = 256;
+/// Redis's own figure is taken for a backlog larger than this, which would be slow to count.
+const COUNTED_BYTES: usize = 1 << 20;
 
 /// On `stream`, or else on every stream that has the group.
 pub async fn measure(session: &Rc<Session>, group: &str, stream: Option<&str>) -> Result<Vec<Lag>, BrokerError> {
@@ -30,27 +35,30 @@ pub async fn measure(session: &Rc<Session>, group: &str, stream: Option<&str>) -
     Ok(lags)
 }
 
-/// Redis's own figure takes in trimmed entries, and is missing after deletions and for a group that
-/// was created in the middle of a stream.
+/// Redis's own figure is missing after deletions and for a group that was created in the middle of a
+/// stream. It is too high once entries were trimmed unread and, before 7.4, after a restart.
 async fn unread(session: &Rc<Session>, stream: &str, state: &GroupState) -> Result<u64, BrokerError> {
     let extent = Extent::of(session, stream).await?;
-    match state.unread {
-        _ if state.next >= extent.end => Ok(0),
-        _ if state.next <= extent.first => Ok(extent.length),
-        Some(unread) if unread < extent.length => Ok(unread),
-        _ => count(session, stream, state.next, extent.end.previous()).await,
+    if state.next >= extent.end {
+        return Ok(0);
     }
-}
-
-async fn count(session: &Rc<Session>, stream: &str, mut from: EntryId, to: EntryId) -> Result<u64, BrokerError> {
-    let mut count = 0;
+    if state.next <= extent.first {
+        return Ok(extent.length);
+    }
+    let figure = state.unread.filter(|unread| *unread < extent.length);
+    let (mut from, to) = (state.next, extent.end.previous());
+    let (mut count, mut bytes, mut page_size) = (0, 0, FIRST_PAGE);
     loop {
         let page: Vec<Entry> =
-            session.query(redis::cmd("XRANGE").arg(stream).arg(from).arg(to).arg("COUNT").arg(PAGE)).await?;
+            session.query(redis::cmd("XRANGE").arg(stream).arg(from).arg(to).arg("COUNT").arg(page_size)).await?;
+        let page_bytes = 1 + page.iter().map(Entry::size).sum::<usize>();
         count += page.len() as u64;
-        match page.last() {
-            Some(last) if last.id < to => from = last.id.next(),
-            _ => return Ok(count),
+        bytes += page_bytes;
+        page_size = (PAGE_BYTES * page.len() / page_bytes).clamp(1, MAX_PAGE);
+        match (page.last().filter(|last| last.id < to), figure) {
+            (None, _) => return Ok(count),
+            (Some(_), Some(figure)) if bytes > COUNTED_BYTES => return Ok(figure.max(count)),
+            (Some(last), _) => from = last.id.next(),
         }
     }
 }
