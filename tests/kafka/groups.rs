@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testkit::{Transport, eventually, unique};
+use testkit::{Transport, eventually, numbers, sorted, unique};
 
-use crate::rig::{CLUSTER, Topic, gateway, gateway_with, numbers, sorted};
+use crate::rig::{CLUSTER, Topic, gateway, gateway_with};
 
 #[test]
 #[ignore = "needs Kafka"]

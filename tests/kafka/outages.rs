@@ -3,9 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::json;
-use testkit::{Gateway, Relay, eventually, required_env};
+use testkit::{Gateway, Relay, eventually, numbers, required_env};
 
-use crate::rig::{Topic, gateway, launch, numbers};
+use crate::rig::{Topic, gateway, launch};
 
 /// The server advertises one address for a relay, so these tests take turns.
 static ADDRESS: Mutex<()> = Mutex::new(());
@@ -20,11 +20,16 @@ struct Link {
 
 impl Link {
     fn new() -> Self {
+        Self::with("")
+    }
+
+    /// `settings` continues the connection's table.
+    fn with(settings: &str) -> Self {
         let turn = ADDRESS.lock().unwrap_or_else(PoisonError::into_inner);
         let [listen, target] = ["TEST_KAFKA_RELAY_ADDRESS", "TEST_KAFKA_RELAY_TARGET"].map(required_env);
         eventually("the last relay has gone", || std::net::TcpListener::bind(&listen).is_ok());
         let relay = Relay::between(listen.parse().expect("an address"), target.parse().expect("an address"));
-        let gateway = launch(&format!("kafka://{listen}"), "");
+        let gateway = launch(&format!("kafka://{listen}"), settings);
         gateway.wait_ready();
         let topic = Topic::new(1);
         topic.fill(&gateway, "", 0..1);
@@ -50,6 +55,20 @@ fn a_lost_reply_is_asked_for_again_without_a_duplicate() {
     call.read_response().published();
     link.topic.fill(&link.gateway, "", 2..3);
     assert_eq!(link.topic.kcat_read("%s"), ["0", "1", "2"]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn without_idempotence_an_unanswered_event_is_not_sent_again() {
+    for property in ["acks = 1", "'enable.idempotence' = false"] {
+        let link = Link::with(&format!("properties = {{ {property} }}"));
+        let mut call = link.publish_unanswered();
+        link.relay.cut();
+        link.relay.heal();
+        let result = call.read_response().json();
+        assert_eq!(link.topic.kcat_read("%s"), ["0", "1"], "{property}");
+        assert_eq!(result["maybe_published"], true, "{result}");
+    }
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use testkit::{description, numbers};
 
-use crate::rig::{Topic, description, gateway, gateway_with, numbers};
+use crate::rig::{Topic, gateway, gateway_with};
 
 #[test]
 #[ignore = "needs Kafka"]

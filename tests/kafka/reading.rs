@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use testkit::{End, Gateway, PATIENCE, Transport, eventually, unique};
+use testkit::{End, Gateway, PATIENCE, Transport, eventually, numbers, sorted, unique};
 
 use crate::cluster::{block_on, patiently};
-use crate::rig::{CLUSTER, Topic, gateway, gateway_with, numbers, sorted};
+use crate::rig::{CLUSTER, Topic, gateway, gateway_with};
 
 #[test]
 #[ignore = "needs Kafka"]

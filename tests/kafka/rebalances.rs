@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::Value;
-use testkit::{Polled, Subscriber, eventually};
+use testkit::{Polled, Subscriber, eventually, numbers, sorted};
 
-use crate::rig::{CLUSTER, Topic, gateway, gateway_with, numbers, sorted};
+use crate::rig::{CLUSTER, Topic, gateway, gateway_with};
 
 const GLANCE: Duration = Duration::from_millis(20);
 

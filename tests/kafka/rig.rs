@@ -10,18 +10,9 @@ use rdkafka::Offset;
 use rdkafka::admin::NewPartitions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
-use testkit::{Gateway, PATIENCE, Subscriber, Transport, required_env, unique};
+use testkit::{Gateway, OPEN_ROUTE, PATIENCE, Subscriber, Transport, required_env, unique};
 
 use crate::cluster::{Cluster, block_on, partitions, patiently, servers};
-
-const ROUTE: &str = r#"
-[[routes]]
-id = "open"
-path = "/events"
-connection = "main"
-allow = ["publish", "consume"]
-allowed_overrides = ["*"]
-"#;
 
 pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::at(required_env("TEST_KAFKA_URL")));
 
@@ -38,7 +29,7 @@ pub fn gateway_with(properties: &str) -> Gateway {
 
 /// It may not be connected. With one shard, every call goes through the same clients.
 pub fn launch(url: &str, settings: &str) -> Gateway {
-    Gateway::builder().config(&format!("{ROUTE}[connections.main]\nurl = {url:?}\n{settings}")).shards(1).start()
+    Gateway::builder().config(&format!("{OPEN_ROUTE}[connections.main]\nurl = {url:?}\n{settings}")).shards(1).start()
 }
 
 /// Runs one of Kafka's own tools, and gives its output.
@@ -131,23 +122,6 @@ impl Topic {
         command.args([mode, "-b", servers(&CLUSTER.url), "-t", &self.name]);
         command
     }
-}
-
-#[track_caller]
-pub fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"].as_u64().unwrap_or_else(|| panic!("no numbered event: {event}"))).collect()
-}
-
-#[track_caller]
-pub fn sorted(events: &[Value]) -> Vec<u64> {
-    let mut numbers = numbers(events);
-    numbers.sort_unstable();
-    numbers
-}
-
-#[track_caller]
-pub fn description(error: &Value) -> &str {
-    error["error_description"].as_str().unwrap_or_else(|| panic!("no error: {error}"))
 }
 
 fn output_of(command: &mut Command) -> String {

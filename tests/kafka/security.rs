@@ -8,9 +8,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::json;
-use testkit::{Gateway, eventually, eventually_some, required_env};
+use testkit::{Gateway, eventually, eventually_some, numbers, required_env};
 
-use crate::rig::{Topic, launch, numbers};
+use crate::rig::{Topic, launch};
 
 #[test]
 #[ignore = "needs Kafka"]

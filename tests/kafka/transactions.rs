@@ -1,10 +1,12 @@
 //! Transactions that Kafka, or its one offset for a partition, must refuse.
 
+use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::{Value, json};
-use testkit::{Gateway, PATIENCE, Subscriber, unique};
+use testkit::{Gateway, PATIENCE, Subscriber, description, numbers, unique};
 
-use crate::rig::{CLUSTER, Topic, description, gateway, gateway_with, kafka_tool, numbers};
+use crate::rig::{CLUSTER, Topic, gateway, gateway_with, kafka_tool, launch};
 
 #[test]
 #[ignore = "needs Kafka"]
@@ -70,6 +72,32 @@ fn a_fenced_producer_is_replaced() {
     assert_eq!((&refusal["published"], refusal.get("maybe_published")), (&json!(false), None), "{refusal}");
     topic.fill(&gateway, "transaction=true", 2..3);
     assert_eq!(numbers(&topic.subscribe(&gateway, "from=earliest").events(2)), [0, 2]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn properties_that_suit_only_plain_publishing_do_not_break_transactions() {
+    let gateway = gateway_with("acks = 1\nretries = 0\nmax.in.flight = 100\nsocket.timeout.ms = 30000");
+    let topic = Topic::new(1);
+    topic.fill(&gateway, "", 0..1);
+    topic.fill(&gateway, "transaction=true", 1..2);
+    assert_eq!(topic.kcat_read("%s"), ["0", "1"]);
+}
+
+/// A real broker cannot be made to answer so. The second answer is that to aborting a committed transaction.
+#[test]
+fn a_failed_commit_is_refused_only_once_the_abort_is_confirmed() {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.create_topic("t", 1, 1).unwrap();
+    let gateway = launch(&format!("kafka://{}", cluster.bootstrap_servers()), "");
+    gateway.wait_ready();
+    let commit = RDKafkaRespErr::RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT;
+    let abort = RDKafkaRespErr::RD_KAFKA_RESP_ERR_INVALID_TXN_STATE;
+    for (answers, is_unknown) in [(&[commit][..], false), (&[commit, abort], true)] {
+        cluster.request_errors(RDKafkaApiKey::EndTxn, answers);
+        let result = gateway.post("/events?topic=t&transaction=true").ndjson(&[json!(1)]).send().lines().remove(0);
+        assert_eq!((&result["published"], result["maybe_published"] == true), (&json!(false), is_unknown), "{result}");
+    }
 }
 
 /// A worker that holds two events, in a transaction that has one output.

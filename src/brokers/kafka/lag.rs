@@ -7,7 +7,8 @@ use rdkafka::consumer::BaseConsumer;
 
 use super::config::Config;
 use super::handle::Handle;
-use super::{check_id, check_name, layout};
+use super::layout;
+use super::names::{check_id, check_name};
 use crate::brokers::{BrokerError, Lag, Lane, Selection};
 
 /// One entry for each partition of the topics on which the group has a position.

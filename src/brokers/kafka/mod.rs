@@ -1,6 +1,5 @@
 //! Apache Kafka, and the servers that speak its protocol, through librdkafka.
 
-mod address;
 mod binding;
 mod client;
 mod config;
@@ -9,6 +8,7 @@ mod errors;
 mod handle;
 mod lag;
 mod layout;
+mod names;
 mod native;
 mod oauth;
 mod pace;
@@ -24,9 +24,10 @@ use async_trait::async_trait;
 use self::client::KafkaClient;
 use self::config::Config;
 use self::consume::Vigils;
+use self::names::{check_id, check_name, check_selection, not_in_group};
 use super::{
     Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
-    OptionSpec, Replay, Selection, Settings,
+    OptionSpec, Replay, Settings,
 };
 
 pub(super) const SCHEMES: &[&str] = &["kafka", "kafkas"];
@@ -34,9 +35,6 @@ pub(super) const SCHEMES: &[&str] = &["kafka", "kafkas"];
 const PARTITION: &str = "partition";
 const CLIENT_ID: &str = "client_id";
 const GROUP_INSTANCE_ID: &str = "group_instance_id";
-
-const MAX_NAME_BYTES: usize = 249;
-const MAX_ID_BYTES: usize = 1024;
 
 static CAPABILITIES: Capabilities = Capabilities {
     name: "kafka",
@@ -110,35 +108,4 @@ impl Broker for Kafka {
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
         Ok(Rc::new(KafkaClient::connect(Arc::clone(&self.config), Arc::clone(&self.vigils)).await?))
     }
-}
-
-fn check_selection(selection: &Selection, in_group: bool) -> Result<(), InvalidOption> {
-    if in_group && !selection.partitions.is_empty() {
-        return Err(not_in_group("partitions"));
-    }
-    selection.topics.iter().try_for_each(|topic| check_name("topic", topic))?;
-    selection.partitions.iter().try_for_each(|partition| check_name("partitions", &partition.topic))
-}
-
-fn not_in_group(option: &str) -> InvalidOption {
-    InvalidOption::new(option, "cannot go with a `group` on kafka, where the group hands out the partitions")
-}
-
-/// Kafka's rule for the names of topics and of static members.
-fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
-    let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    if legal && name.len() <= MAX_NAME_BYTES && !matches!(name, "" | "." | "..") {
-        return Ok(());
-    }
-    let reason = format!("must be a name of 1 to {MAX_NAME_BYTES} letters, digits, `.`, `_` and `-` on kafka");
-    Err(InvalidOption::new(option, reason))
-}
-
-fn check_id(option: &str, id: &str) -> Result<(), InvalidOption> {
-    // librdkafka drops leading blanks, which would make it the id of someone else.
-    if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) && !id.starts_with(' ') {
-        return Ok(());
-    }
-    let reason = format!("must be 1 to {MAX_ID_BYTES} bytes with no control character or leading space on kafka");
-    Err(InvalidOption::new(option, reason))
 }

@@ -50,15 +50,13 @@ impl Transactions {
         let busy = |_| BrokerError::Unavailable("too many Kafka transactions are under way".to_owned());
         let _turn = timeout(3 * PATIENCE, self.turns.acquire()).await.map_err(busy)?;
         let producer = self.take_producer().await?;
-        let result = match prepare(&producer, batches, offsets).await {
-            Ok(outcomes) => commit(&producer).await.map(|()| outcomes),
-            Err(error) => Err(error),
-        };
-        let reusable = match &result {
-            Ok(_) => true,
-            Err(BrokerError::Unknown(_)) => false,
+        let (result, reusable) = match prepare(&producer, batches, offsets).await {
+            Ok(outcomes) => match commit(&producer).await {
+                Ok(()) => (Ok(outcomes), true),
+                Err(error) => (Err(error), false),
+            },
             // If this fails too, the broker aborts it at its timeout.
-            Err(_) => producer.handle.call(|producer| producer.abort_transaction(PATIENCE)).await.is_ok(),
+            Err(error) => (Err(error), abort(&producer).await),
         };
         if reusable && !producer.is_spent() {
             self.resting.borrow_mut().push((producer, Instant::now()));
@@ -114,11 +112,18 @@ async fn commit(producer: &Producer) -> Result<(), BrokerError> {
     let cause = failed("commit the transaction", &error).to_string();
     match error {
         // Nobody shares the id, so only the broker fences it, when it aborts a transaction that took too long.
-        KafkaError::Transaction(error) if error.txn_requires_abort() || error.code() == Code::Fenced => {
+        KafkaError::Transaction(error) if error.code() == Code::Fenced => Err(BrokerError::Refused(cause)),
+        // librdkafka asks for an abort after any error that it does not know, though the commit may have been written.
+        KafkaError::Transaction(error) if error.txn_requires_abort() && abort(producer).await => {
             Err(BrokerError::Refused(cause))
         }
         _ => Err(BrokerError::Unknown(cause)),
     }
+}
+
+/// Says whether the broker confirmed it.
+async fn abort(producer: &Producer) -> bool {
+    producer.handle.call(|producer| producer.abort_transaction(PATIENCE)).await.is_ok()
 }
 
 async fn step(

@@ -24,9 +24,9 @@ use tokio::time::timeout;
 
 use self::subscription::Subscription;
 pub use self::vigil::Vigils;
-use super::check_selection;
 use super::config::Config;
 use super::handle::PATIENCE;
+use super::names::check_selection;
 use super::transact::Transactions;
 use crate::brokers::{
     Batch, BrokerError, Consumer, Delivery, Fetched, Interest, Outcome, Position, Selection, Start, Tag,

@@ -27,10 +27,11 @@ impl Point {
         let point = match start {
             Start::Latest => Self::at(bounds.end),
             Start::Earliest | Start::EntryId(_) => Self::at(bounds.first),
-            &Start::Timestamp(time) => Self {
-                next: bounds.at_time.unwrap_or(bounds.end).max(bounds.first),
-                awaited: (bounds.at_time.is_none() && time > now_ms).then_some(Awaited::Time(time)),
-            },
+            // A time never expires, though on a busy partition it may lie past the end that was found before it.
+            &Start::Timestamp(time) => {
+                let awaited = (bounds.at_time.is_none() && time > now_ms).then_some(Awaited::Time(time));
+                return Ok(Self { next: bounds.at_time.unwrap_or(bounds.end).max(bounds.first), awaited });
+            }
             &Start::Offset(offset) => {
                 let offset = signed(offset);
                 Self { next: offset.min(bounds.end), awaited: (offset > bounds.end).then_some(Awaited::Offset(offset)) }
@@ -106,6 +107,12 @@ mod tests {
         }
         assert_eq!(resolve(after(Cursor([9, 0, 0]))), Ok(Point::at(9)));
         assert_eq!(resolve(Start::After([].into())), Ok(Point::at(5)));
+    }
+
+    #[test]
+    fn a_time_that_was_reached_after_the_end_was_found_has_not_expired() {
+        let bounds = Bounds { at_time: Some(11), ..KEPT };
+        assert_eq!(Point::resolve(&Start::Timestamp(900), &lane(), bounds, 1000), Ok(Point::at(11)));
     }
 
     #[test]

@@ -1,0 +1,157 @@
+//! The librdkafka settings of each kind of client.
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+
+use super::Config;
+use crate::brokers::Interest;
+use crate::brokers::kafka::{CLIENT_ID, GROUP_INSTANCE_ID};
+
+const COMMON: &[(&str, &str)] = &[
+    ("client.id", "sluicegate"),
+    ("enable.metrics.push", "false"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("retry.backoff.ms", "20"),
+    ("socket.connection.setup.timeout.ms", "10000"),
+    ("socket.keepalive.enable", "true"),
+];
+
+const PRODUCER: &[(&str, &str)] = &[
+    // The longest wait, which `Pace` cuts short.
+    ("linger.ms", "5"),
+    ("message.timeout.ms", "30000"),
+    // Or librdkafka would not ask our partitioner about events without keys.
+    ("sticky.partitioning.linger.ms", "0"),
+    // The engine bounds what is in flight, in bytes.
+    ("queue.buffering.max.messages", "0"),
+    // How long a topic may take to be created on first use, before its events are refused.
+    ("topic.metadata.propagation.max.ms", "5000"),
+];
+
+const CONSUMER: &[(&str, &str)] = &[
+    // Nothing else gets through on a connection while a fetch waits there, not even a fetch for a new partition.
+    ("fetch.wait.max.ms", "100"),
+    ("fetch.error.backoff.ms", "100"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("isolation.level", "read_committed"),
+];
+
+/// librdkafka would send an unanswered message again, and nothing would remove the duplicate.
+const WITHOUT_IDEMPOTENCE: &[(&str, &str)] = &[("retries", "0")];
+
+/// librdkafka derives these for a transactional producer, and refuses values that suit a plain one.
+const DERIVED_FOR_TRANSACTIONS: &[&str] = &["max.in.flight", "message.timeout.ms", "retries", "socket.timeout.ms"];
+
+const MEMBER: &[(&str, &str)] = &[
+    // Members learn of a rebalance by their heartbeat, and a newcomer waits for all of them.
+    ("heartbeat.interval.ms", "500"),
+    ("session.timeout.ms", "10000"),
+    // Round-robin shares out many small topics too. Range is what Java members have in common with us.
+    ("partition.assignment.strategy", "roundrobin,range"),
+    // This is how the group's leader learns of new partitions.
+    ("topic.metadata.refresh.interval.ms", "3000"),
+    ("metadata.max.age.ms", "900000"),
+];
+
+/// What the gateway's promises rest on, so `properties` cannot change it.
+pub const FIXED_FOR_CONSUMERS: &[(&str, &str)] = &[
+    ("auto.offset.reset", "error"),
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    // The end of a partition is the only word that librdkafka gives of a trailing transaction marker.
+    ("enable.partition.eof", "true"),
+];
+
+/// librdkafka's default for `message.max.bytes`, under which it will not let a fetch be limited.
+const MIN_FETCH_BYTES: usize = 1_000_000;
+const MAX_BYTES: usize = 1_000_000_000;
+const DEFAULT_PREFETCH: u32 = 20_000;
+
+impl Config {
+    /// For a client that only asks about the cluster.
+    pub fn observer(&self) -> ClientConfig {
+        self.over(&[], [])
+    }
+
+    pub fn producer(&self) -> ClientConfig {
+        let all_acks = self.given.get("acks").is_none_or(|acks| acks == "all" || acks == "-1");
+        let idempotent = self.given.get("enable.idempotence").map_or(all_acks, |on| on.starts_with(['t', 'T', '1']));
+        // The broker is the judge of size. The margin is for a key and for headers.
+        let max_bytes = self.max_event_bytes.saturating_add(MIN_FETCH_BYTES).min(MAX_BYTES);
+        self.over(
+            if idempotent { &[PRODUCER] } else { &[PRODUCER, WITHOUT_IDEMPOTENCE] },
+            [("enable.idempotence", idempotent.to_string()), ("message.max.bytes", max_bytes.to_string())],
+        )
+    }
+
+    /// Whether events stop lingering once those before them are answered.
+    pub fn hurries(&self) -> bool {
+        !self.given.contains_key("linger.ms")
+    }
+
+    pub fn transactional_producer(&self) -> ClientConfig {
+        let mut config = self.producer();
+        for name in DERIVED_FOR_TRANSACTIONS {
+            config.remove(name);
+        }
+        config.set("acks", "all").set("enable.idempotence", "true");
+        if config.get("transaction.timeout.ms").is_none() {
+            config.set("transaction.timeout.ms", "10000");
+        }
+        config.set("transactional.id", format!("{}-{}", self.client_id(), uuid::Uuid::new_v4()));
+        config
+    }
+
+    pub fn consumer(&self, interest: &Interest) -> ClientConfig {
+        // A stalled consumer holds a full queue and one more fetch, and each message brings its bookkeeping.
+        let share = (interest.buffer_bytes / 4).clamp(MIN_FETCH_BYTES, MAX_BYTES);
+        let largest = self.given.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        let sizes = [
+            ("queued.max.messages.kbytes", (share / 1024).to_string()),
+            ("fetch.max.bytes", share.max(largest).to_string()),
+            ("queued.min.messages", DEFAULT_PREFETCH.to_string()),
+        ];
+        let mut config = self.over(if interest.group.is_some() { &[CONSUMER, MEMBER] } else { &[CONSUMER] }, sizes);
+        // `assign` wants a group id too. That group is never joined or committed to, so it never exists.
+        fix_for_group(&mut config, interest.group.as_deref().unwrap_or(self.client_id()));
+        if let Some(prefetch) = interest.prefetch {
+            config.set("queued.min.messages", prefetch.clamp(1, 10_000_000).to_string());
+        }
+        for (option, name) in [(CLIENT_ID, "client.id"), (GROUP_INSTANCE_ID, "group.instance.id")] {
+            if let Some(value) = interest.options.text(option) {
+                config.set(name, value);
+            }
+        }
+        config
+    }
+
+    /// For a client that reads a group's offsets without joining it.
+    pub fn group_observer(&self, group: &str) -> ClientConfig {
+        let mut config = self.observer();
+        fix_for_group(&mut config, group);
+        config
+    }
+
+    fn over<const N: usize>(&self, defaults: &[&[(&str, &str)]], computed: [(&str, String); N]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        // Debug lines come only when the `debug` property asks for them.
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        for (name, value) in COMMON.iter().chain(defaults.iter().copied().flatten()) {
+            config.set(*name, *value);
+        }
+        config.extend(computed.map(|(name, value)| (name.to_owned(), value)));
+        config.extend(self.given.clone());
+        config
+    }
+
+    fn client_id(&self) -> &str {
+        self.given.get("client.id").map_or("sluicegate", String::as_str)
+    }
+}
+
+fn fix_for_group(config: &mut ClientConfig, group: &str) {
+    for (name, value) in FIXED_FOR_CONSUMERS {
+        config.set(*name, *value);
+    }
+    config.set("group.id", group);
+}
