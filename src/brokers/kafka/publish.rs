@@ -137,7 +137,7 @@ async fn keep_hurrying(client: Arc<Owned<BaseProducer>>, flights: Rc<RefCell<Fli
     let pace = Rc::clone(&flights.borrow().pace);
     loop {
         let client = Arc::clone(&client);
-        pace.when_due(async { spawn_blocking(move || client.hurry()).await }).await;
+        pace.when_due(|patience| spawn_blocking(move || client.hurry(patience))).await;
         flights.borrow_mut().send_waiting();
     }
 }
@@ -157,20 +157,20 @@ impl Flights {
     }
 
     fn send_waiting(&mut self) {
-        if !self.pace.must_hold() {
-            self.fill_queue();
-        }
+        self.fill_queue();
         self.pace.review();
     }
 
     fn fill_queue(&mut self) {
-        while let Some(mut unsent) = self.waiting.pop_front() {
+        while let Some(mut unsent) = self.waiting.pop_front_if(|unsent| self.pace.admits(unsent.batch.messages.len())) {
+            // Or librdkafka would read the clock for each record.
+            let time_ms = chrono::Utc::now().timestamp_millis();
             while let Some(message) = unsent.batch.messages.get(unsent.next) {
                 let Flight { target, partition, .. } = self.flight(unsent.slot);
                 let run = if message.key().is_none() { target.runs.next(self.round) } else { 0 };
                 let receipt = Receipt { slot: unsent.slot, index: unsent.next, run };
                 let headers = binding::headers(message);
-                match target.topic.send(*partition, message.key(), message.payload(), headers, receipt) {
+                match target.topic.send(*partition, message.key(), message.payload(), headers, time_ms, receipt) {
                     Ok(()) => self.pace.queued(),
                     // The next report makes room. With none to come, the message is larger than the queue.
                     Err(Code::QueueFull) if self.pace.has_unreported() => return self.waiting.push_front(unsent),
@@ -201,9 +201,12 @@ impl Flights {
             }
         }
         self.round += 1;
+        // librdkafka counts a batch's offsets up from the first, even when that is its negative mark for "none".
+        let mut has_offsets = true;
         while let Some(record) = event.next_record() {
+            has_offsets &= record.offset() >= 0;
             let Receipt { slot, index, .. } = record.receipt();
-            let outcome = self.judge(self.flight(slot), &record);
+            let outcome = self.judge(self.flight(slot), &record, has_offsets);
             self.pace.reported();
             self.settle(slot, index, outcome);
         }
@@ -218,12 +221,11 @@ impl Flights {
         self.trouble = Some(trouble);
     }
 
-    fn judge(&self, flight: &Flight, record: &Record<'_>) -> Outcome {
+    fn judge(&self, flight: &Flight, record: &Record<'_>, has_offsets: bool) -> Outcome {
         let Some(code) = record.error() else {
             let details = flight.target.details.clone().number("partition", record.partition());
             // Kafka gives no offset under `acks=0`, nor always for a retry that it had stored already.
-            let offset = record.offset();
-            return Outcome::Stored(if offset < 0 { details } else { details.number("offset", offset) });
+            return Outcome::Stored(if has_offsets { details.number("offset", record.offset()) } else { details });
         };
         let reason = match &self.trouble {
             Some(trouble) if code == Code::MessageTimedOut => {
@@ -233,7 +235,10 @@ impl Flights {
         };
         // librdkafka takes "not the leader" for "not stored", though a leader that is deposed while it waits
         // for its replicas answers so too. A message that ends without a verdict may have met that.
-        let no_verdict = matches!(code, Code::MessageTimedOut | Code::PurgeQueue | Code::PurgeInflight | Code::Unknown);
+        let no_verdict = matches!(
+            code,
+            Code::MessageTimedOut | Code::PurgeQueue | Code::PurgeInflight | Code::Unknown | Code::KafkaStorageError
+        );
         let had_partition = record.partition() >= 0;
         if had_partition && (no_verdict || record.may_be_stored()) {
             Outcome::Unknown(reason)

@@ -109,11 +109,11 @@ impl<C: Native> Owned<C> {
 }
 
 impl Owned<BaseProducer> {
-    /// Has what is queued sent without lingering, and blocks for up to a millisecond. The wrapper's
-    /// `flush` would take the reports from our queue.
-    pub fn hurry(&self) {
+    /// Has what is queued sent without lingering, and blocks until all is answered or `patience` is
+    /// over. The wrapper's `flush` would take the reports from our queue.
+    pub fn hurry(&self, patience: Duration) {
         // SAFETY: the producer is alive.
-        unsafe { sys::rd_kafka_flush(self.raw(), 1) };
+        unsafe { sys::rd_kafka_flush(self.raw(), patience.as_millis() as i32) };
     }
 }
 

@@ -42,6 +42,7 @@ impl Topic {
         key: Option<&[u8]>,
         payload: Option<&[u8]>,
         headers: Headers,
+        time_ms: i64,
         receipt: Receipt,
     ) -> Result<(), Code> {
         let parts = |part: Option<&[u8]>| part.map_or((ptr::null(), 0), |part| (part.as_ptr(), part.len()));
@@ -65,6 +66,8 @@ impl Topic {
                 payload_len,
                 Argument::RD_KAFKA_VTYPE_HEADERS,
                 headers.0.map_or(ptr::null_mut(), NonNull::as_ptr),
+                Argument::RD_KAFKA_VTYPE_TIMESTAMP,
+                time_ms,
                 Argument::RD_KAFKA_VTYPE_OPAQUE,
                 receipt.pack(),
                 Argument::RD_KAFKA_VTYPE_END,
