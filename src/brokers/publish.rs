@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use super::Options;
 use crate::event::Message;
@@ -35,16 +35,8 @@ pub enum Outcome {
 }
 
 /// What the broker says of a stored message, as the members of a JSON object.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Details(SmallVec<[u8; 96]>);
-
-/// SmallVec's own clone goes byte by byte, and brokers clone this for every message.
-impl Clone for Details {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
-    }
-}
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Details(TinyVec<[u8; 100]>);
 
 impl Details {
     pub fn text(mut self, name: &'static str, value: &str) -> Self {
@@ -53,7 +45,7 @@ impl Details {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(mut self, name: &'static str, value: impl itoa::Integer) -> Self {
         self.name(name);
         self.0.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
@@ -67,13 +59,17 @@ impl Details {
     }
 
     /// The JSON members, without braces.
+    #[inline]
     pub fn members(&self) -> &[u8] {
         &self.0
     }
 
-    #[inline]
+    #[inline(always)]
     fn name(&mut self, name: &'static str) {
-        self.0.extend_from_slice(if self.0.is_empty() { b"\"" } else { b",\"" });
+        if !self.0.is_empty() {
+            self.0.push(b',');
+        }
+        self.0.push(b'"');
         self.0.extend_from_slice(name.as_bytes());
         self.0.extend_from_slice(b"\":");
     }

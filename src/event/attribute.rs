@@ -5,6 +5,9 @@ use super::{InvalidEvent, time};
 pub const SPEC_VERSION: &str = "1.0";
 /// The most attributes that one event may have.
 pub const MAX_COUNT: usize = 256;
+/// The attributes, `data` and `data_base64`.
+pub(super) const MAX_MEMBERS: usize = MAX_COUNT + 2;
+pub(super) const TOO_MANY: InvalidEvent = InvalidEvent::Shape("an event has at most 256 attributes");
 pub const KEY: &str = "partitionkey";
 /// Stands in for [`KEY`] when a message's key is not text.
 pub const BINARY_KEY: &str = "partitionkeybase64";
@@ -12,7 +15,7 @@ pub const CORRELATION_ID: &str = "correlationid";
 pub const HEADERS: &str = "headers";
 
 /// Checks an attribute or extension whose value is in its string form.
-#[inline]
+#[inline(always)]
 pub fn check(name: &str, value: &str) -> Result<(), InvalidEvent> {
     let (valid, reason) = match name {
         "specversion" => (value == SPEC_VERSION, "must be the string \"1.0\""),

@@ -124,11 +124,13 @@ impl Rules<'_> {
     }
 
     /// An event whose data is an event would, in binary mode, be read as that inner event.
+    #[inline]
     pub(super) fn must_wrap(&self, content_type: Option<&str>) -> bool {
         self.content_mode == ContentMode::Binary
             && content_type.is_some_and(|content_type| MediaType::new(content_type).is(MediaType::EVENT))
     }
 
+    #[inline]
     fn hold(&self, data: Option<&[u8]>, is_json: bool) -> Result<Option<[u8; 8]>, InvalidEvent> {
         match (self.data_type, data) {
             (Some(DataType::Json), _) if is_json => Ok(None),
@@ -138,7 +140,10 @@ impl Rules<'_> {
     }
 
     fn encode(&self, json: &Bytes, members: &[Member<'_>]) -> Result<Outgoing, InvalidEvent> {
-        let mut message = Box::new(Message::over(json.clone()));
+        if members.len() > attribute::MAX_MEMBERS {
+            return Err(attribute::TOO_MANY);
+        }
+        let mut message = Message::boxed_over(json);
         let event = Structured::read(members, |attribute| {
             if self.correlation_id.is_none() || attribute.name != attribute::CORRELATION_ID {
                 self.place(&mut message, attribute);

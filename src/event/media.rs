@@ -22,12 +22,14 @@ impl<'a> MediaType<'a> {
         Self { essence: essence.trim_ascii(), parameters }
     }
 
+    #[inline]
     pub fn is(self, essence: &str) -> bool {
         self.essence.eq_ignore_ascii_case(essence)
     }
 
+    #[inline]
     pub fn is_json(self) -> bool {
-        self.ends_with("/json") || self.ends_with("+json")
+        self.essence == Self::JSON || self.ends_with("/json") || self.ends_with("+json")
     }
 
     /// Whether data of this type is text, and `text` is that text when its bytes are read as UTF-8.

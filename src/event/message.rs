@@ -6,6 +6,8 @@ use smallvec::SmallVec;
 use super::attribute;
 use super::parts::{Parts, Span};
 
+const ALL_REQUIRED: u8 = 0b1111;
+
 /// What crosses between the gateway and a broker, in either direction.
 ///
 /// A setter keeps only a span when it is given a slice of the buffer passed to
@@ -18,6 +20,8 @@ pub struct Message {
     key: Option<Span>,
     payload: Option<Span>,
     headerless: bool,
+    /// A bit for each of the required attributes that is there and not empty.
+    required: u8,
 }
 
 /// A message that is ready for a broker, and the id of the event in it.
@@ -108,6 +112,7 @@ impl Message {
 
     /// Every attribute but `datacontenttype`, which is [`Self::content_type`]. A message in
     /// structured mode has none.
+    #[inline]
     pub fn attributes(&self) -> impl Iterator<Item = Attribute<'_>> {
         self.attribute_fields().map(|field| Attribute {
             name: self.text(field.name),
@@ -152,25 +157,30 @@ impl Message {
         size_of::<Self>() + self.parts.len() + if self.fields.spilled() { size_of_val(&*self.fields) } else { 0 }
     }
 
+    #[inline]
     pub fn set_payload(&mut self, payload: &[u8]) {
         self.payload = Some(self.keep(payload));
     }
 
+    #[inline]
     pub fn set_content_type(&mut self, content_type: &str) {
         self.content_type = Some(self.keep(content_type.as_bytes()));
     }
 
+    #[inline]
     pub fn set_key(&mut self, key: &[u8]) {
         self.key = Some(self.keep(key));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_attribute(&mut self, name: &str, value: &str) {
+        self.required |= required_bit(name, value);
         self.push(Role::Attribute, name, value.as_bytes());
     }
 
     /// Adds an extension that is an integer or a boolean, given in its string form.
     pub fn push_literal_attribute(&mut self, name: &str, value: &str) {
+        self.required |= required_bit(name, value);
         self.push(Role::LiteralAttribute, name, value.as_bytes());
     }
 
@@ -204,14 +214,7 @@ impl Message {
 
     /// Whether the message is an event by its own attributes, and so needs no [`Origin`].
     pub fn has_required_attributes(&self) -> bool {
-        let bit = |field: &Field| match self.text(field.name) {
-            "specversion" => 1,
-            "id" => 2,
-            "source" => 4,
-            "type" => 8,
-            _ => 0,
-        };
-        self.attribute_fields().filter(|field| field.value.len() > 0).fold(0, |found, field| found | bit(field)) == 15
+        self.required == ALL_REQUIRED
     }
 
     pub fn set_origin(&mut self, origin: Origin<'_>) {
@@ -229,6 +232,14 @@ impl Message {
 
     pub fn is_headerless(&self) -> bool {
         self.headerless
+    }
+
+    /// As [`Self::over`], but built where it will lie.
+    #[inline]
+    pub(super) fn boxed_over(shared: &Bytes) -> Box<Self> {
+        let mut message = Box::<Self>::default();
+        message.parts.share(shared.clone());
+        message
     }
 
     /// Lets copies made by [`Self::copy_over`] share what this message holds so far.
@@ -253,6 +264,7 @@ impl Message {
     pub(super) fn with_id_attribute(mut self: Box<Self>, id: &str) -> Outgoing {
         let field = Field { role: Role::Attribute, name: self.keep(b"id"), value: self.keep(id.as_bytes()) };
         self.fields.push(field);
+        self.required |= required_bit("id", id);
         Outgoing { id: field.value, message: self }
     }
 
@@ -261,7 +273,10 @@ impl Message {
         self.fields.len() < 4 * attribute::MAX_COUNT
             && name != "datacontenttype"
             && attribute::check(name, value).is_ok()
-            && self.attribute(name).is_none()
+            && match required_bit(name, value) {
+                0 => self.attribute(name).is_none(),
+                bit => self.required & bit == 0,
+            }
     }
 
     fn attribute_fields(&self) -> impl Iterator<Item = &Field> {
@@ -272,13 +287,13 @@ impl Message {
         self.fields.iter().filter(move |field| field.role == role)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, role: Role, name: &str, value: &[u8]) {
         let field = Field { role, name: self.keep(name.as_bytes()), value: self.keep(value) };
         self.fields.push(field);
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, part: &[u8]) -> Span {
         self.parts.keep(part)
     }
@@ -303,8 +318,26 @@ impl Outgoing {
         self.message.text(self.id)
     }
 
+    /// See [`Message::size`].
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.message.size()
+    }
+
     #[inline]
     pub fn into_message(self) -> Message {
         *self.message
+    }
+}
+
+#[inline]
+fn required_bit(name: &str, value: &str) -> u8 {
+    match name {
+        _ if value.is_empty() => 0,
+        "specversion" => 1,
+        "id" => 2,
+        "source" => 4,
+        "type" => 8,
+        _ => 0,
     }
 }

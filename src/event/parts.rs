@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Parts {
@@ -12,7 +12,7 @@ pub(super) struct Parts {
     /// The buffer that the message came in.
     shared: Bytes,
     /// Inline room for a fresh id or a content type, which is all that most events add.
-    copied: SmallVec<[u8; 48]>,
+    copied: TinyVec<[u8; 44]>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,8 +27,14 @@ impl Parts {
         Self { shared, ..Self::default() }
     }
 
+    /// Only while there are no spans.
+    #[inline]
+    pub fn share(&mut self, shared: Bytes) {
+        self.shared = shared;
+    }
+
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { copied: SmallVec::with_capacity(bytes), ..Self::default() }
+        Self { copied: TinyVec::with_capacity(bytes), ..Self::default() }
     }
 
     /// Moves everything into the frozen buffer. Spans stay good.
@@ -44,7 +50,7 @@ impl Parts {
     /// The frozen buffer of `self`, followed by `shared`.
     pub fn frozen_over(&self, shared: Bytes) -> Self {
         assert!(self.shared.is_empty() && self.copied.is_empty(), "every span lies in the frozen buffer");
-        Self { frozen: self.frozen.clone(), shared, copied: SmallVec::new() }
+        Self { frozen: self.frozen.clone(), shared, copied: TinyVec::new() }
     }
 
     #[inline]
@@ -57,26 +63,24 @@ impl Parts {
     }
 
     /// Copies `part`, unless it is a slice of the shared buffer.
-    #[inline]
+    #[inline(always)]
     pub fn keep(&mut self, part: &[u8]) -> Span {
         let offset = part.as_ptr().addr().wrapping_sub(self.shared.as_ptr().addr());
         if offset <= self.shared.len() && part.len() <= self.shared.len() - offset {
             return Span::new(self.frozen().len() + offset, part.len());
         }
-        let span = Span::new(self.len(), part.len());
-        self.copied.extend_from_slice(part);
-        span
+        self.copy(part)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, span: Span) -> &[u8] {
         let (frozen, start) = (self.frozen(), span.start as usize);
-        let from = match start.checked_sub(frozen.len()) {
-            None => &frozen[start..],
-            Some(start) if start < self.shared.len() => &self.shared[start..],
-            Some(start) => &self.copied[start - self.shared.len()..],
+        let (buffer, start) = match start.checked_sub(frozen.len()) {
+            None => (frozen, start),
+            Some(start) if start < self.shared.len() => (&self.shared[..], start),
+            Some(start) => (&self.copied[..], start - self.shared.len()),
         };
-        &from[..span.len()]
+        &buffer[start..start + span.len()]
     }
 
     /// A copy only if the span is not in the shared buffer.
@@ -85,6 +89,13 @@ impl Parts {
             Some(start) if start < self.shared.len() => self.shared.slice(start..start + span.len()),
             _ => Bytes::copy_from_slice(self.get(span)),
         }
+    }
+
+    #[inline]
+    fn copy(&mut self, part: &[u8]) -> Span {
+        let span = Span::new(self.len(), part.len());
+        self.copied.extend_from_slice(part);
+        span
     }
 
     #[inline]

@@ -21,11 +21,15 @@ impl<'a> Structured<'a> {
     pub fn read(members: &[Member<'a>], mut each: impl FnMut(Attribute<'_>)) -> Result<Self, InvalidEvent> {
         let (mut id, mut event_type, mut content_type, mut data, mut base64) = (None, None, None, None, None);
         let (mut has_version, mut has_source, mut has_subject) = (false, false, false);
+        let mut lengths_seen = 0_u64;
         for (index, member) in members.iter().enumerate() {
             let name = &*member.name;
-            if members[..index].iter().any(|earlier| earlier.name == name) {
+            // Most names differ in length from all before them, and need no search.
+            let length = 1 << (name.len() % 64);
+            if lengths_seen & length != 0 && members[..index].iter().any(|earlier| earlier.name == name) {
                 return Err(InvalidEvent::member(name, "appears twice"));
             }
+            lengths_seen |= length;
             match name {
                 "data" => data = Some(member),
                 _ if member.is_null() => {}
@@ -58,7 +62,7 @@ impl<'a> Structured<'a> {
 }
 
 /// The value in its string form, and whether it is a literal.
-#[inline]
+#[inline(always)]
 fn attribute_value<'a>(member: &Member<'a>) -> Result<(Cow<'a, str>, bool), InvalidEvent> {
     let reason = match member.text() {
         Some(text) => return Ok((text, false)),
@@ -72,6 +76,7 @@ fn attribute_value<'a>(member: &Member<'a>) -> Result<(Cow<'a, str>, bool), Inva
 
 const LONE_SURROGATE: &str = "has a lone surrogate escape, which is no Unicode text";
 
+#[inline(always)]
 fn read_data<'a>(
     data: Option<&Member<'a>>,
     base64: Option<&Member<'a>>,

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::brokers::BrokerError;
-use crate::event::{Message, Origin};
+use crate::event::{Attribute, Message, Origin};
 
 /// The store rounds a value up to a power of two, and wants a little of it for itself.
 const BLOCK_BYTES: usize = 32 * 1024 - 128;
@@ -47,6 +48,9 @@ enum Part<'a> {
     ContentType(&'a str),
     Payload(#[serde(serialize_with = "as_bytes")] &'a [u8]),
 }
+
+/// Tags and most lengths are one byte, for which postcard's own writers call `memcpy`.
+struct Appender<'a>(&'a mut Vec<u8>);
 
 impl Block {
     /// The messages in `range`, sharing this block's memory.
@@ -135,6 +139,29 @@ impl Records {
     }
 }
 
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 /// FNV-1a of a record's key: it is stored, so it must be the same in every process. Two keys that
 /// collide only wait for each other.
 pub fn key_hash(record: &[u8]) -> Option<u32> {
@@ -145,21 +172,28 @@ pub fn key_hash(record: &[u8]) -> Option<u32> {
 fn write(message: &Message, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend_from_slice(&[0; LENGTH_BYTES]);
-    let mut put = |part: Part<'_>| {
-        postcard::to_io(&part, &mut *out).expect("writing to memory cannot fail");
-    };
-    message.key().map(Part::Key).map(&mut put);
-    for attribute in message.attributes() {
-        let part = if attribute.literal { Part::LiteralAttribute } else { Part::Attribute };
-        put(part(attribute.name, attribute.value));
+    if let Some(key) = message.key() {
+        put(&Part::Key(key), out);
+    }
+    for Attribute { name, value, literal } in message.attributes() {
+        put(&if literal { Part::LiteralAttribute(name, value) } else { Part::Attribute(name, value) }, out);
     }
     for (name, value) in message.headers() {
-        put(value.map_or(Part::NullHeader(name), |value| Part::Header(name, value)));
+        put(&value.map_or(Part::NullHeader(name), |value| Part::Header(name, value)), out);
     }
-    message.content_type().map(Part::ContentType).map(&mut put);
-    message.payload().map(Part::Payload).map(&mut put);
+    if let Some(content_type) = message.content_type() {
+        put(&Part::ContentType(content_type), out);
+    }
+    if let Some(payload) = message.payload() {
+        put(&Part::Payload(payload), out);
+    }
     let length = (out.len() - start - LENGTH_BYTES) as u32;
     out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+}
+
+#[inline]
+fn put(part: &Part<'_>, out: &mut Vec<u8>) {
+    postcard::serialize_with_flavor(part, Appender(out)).expect("writing to memory cannot fail");
 }
 
 fn read(record: &Bytes) -> postcard::Result<Message> {

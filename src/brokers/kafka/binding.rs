@@ -1,6 +1,6 @@
 //! The CloudEvents binding for Kafka: messages to records and back.
 
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use super::native::{Headers, Record};
 use crate::brokers::Lane;
@@ -14,7 +14,7 @@ const ROOM_FOR_FIELDS: usize = 320;
 
 pub fn headers(message: &Message) -> Headers {
     let mut headers = Headers::default();
-    let mut name = SmallVec::<[u8; 64]>::from_slice(PREFIX.as_bytes());
+    let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
     for attribute in message.attributes() {
         name.truncate(PREFIX.len());
         name.extend_from_slice(attribute.name.as_bytes());

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use redis::Cmd;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 use uuid::Uuid;
 
 use super::entry::{Entry, Field};
@@ -14,7 +14,7 @@ const DATA: &str = "data";
 
 /// Appends the fields of an `XADD`. A field cannot be null, so a null header becomes an empty one.
 pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static str> {
-    let mut name = SmallVec::<[u8; 64]>::from_slice(PREFIX.as_bytes());
+    let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
     for attribute in message.attributes() {
         name.truncate(PREFIX.len());
         name.extend_from_slice(attribute.name.as_bytes());

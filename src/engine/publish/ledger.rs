@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::results::ResultWriter;
 use super::{Ingested, Place, Rejection};
 use crate::brokers::{Batch, Destination, Outcome};
-use crate::event::Message;
 
 const MAX_INPUTS: usize = 100;
 const MAX_BYTES: usize = 512 * 1024;
@@ -37,6 +36,7 @@ impl Gathering {
         Self { batch: Batch { destination: Arc::clone(destination), messages: Vec::with_capacity(expected) }, ledger }
     }
 
+    #[inline]
     pub fn takes(&self, destination: &Arc<Destination>) -> bool {
         self.ledger.inputs() < MAX_INPUTS && self.ledger.bytes < MAX_BYTES && self.batch.destination == *destination
     }
@@ -46,9 +46,10 @@ impl Gathering {
     pub fn push(&mut self, Ingested { event, place }: Ingested) -> usize {
         let (entry, bytes) = match event {
             Ok(event) => {
+                let bytes = event.size();
                 self.ledger.ids.push_str(event.id());
                 self.batch.messages.push(event.into_message());
-                (Entry::Sent { id_end: self.ledger.ids.len() }, self.batch.messages.last().map_or(0, Message::size))
+                (Entry::Sent { id_end: self.ledger.ids.len() }, bytes)
             }
             Err(rejection) => {
                 let bytes = size_of::<(Place, Entry)>() + rejection.description.len();

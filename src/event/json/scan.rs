@@ -11,8 +11,8 @@ use crate::event::{InvalidEvent, attribute};
 
 /// simd-json's buffers take up to thirty times a document's size, and each thread keeps them.
 const MAX_SIMD_BYTES: usize = 512 * 1024;
-/// The attributes, `data` and `data_base64`.
-const MAX_MEMBERS: usize = attribute::MAX_COUNT + 2;
+/// Those that a client may send, and the five that a call's options may add before an event is stored.
+const MAX_MEMBERS: usize = attribute::MAX_MEMBERS + 5;
 
 thread_local! {
     static SCANNER: RefCell<Scanner> = RefCell::new(Scanner::new(simd_json::DEFAULT_MAX_DEPTH));
@@ -56,7 +56,7 @@ pub fn event_members<'a>(
         }
     };
     if members.len() > MAX_MEMBERS {
-        return Err(InvalidEvent::Shape("an event has at most 256 attributes"));
+        return Err(attribute::TOO_MANY);
     }
     Ok(is_event)
 }

@@ -18,6 +18,7 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
+    #[inline]
     pub fn is_null(&self) -> bool {
         self.json == "null"
     }

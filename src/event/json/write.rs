@@ -18,7 +18,15 @@ impl<'a> ObjectWriter<'a> {
 
     #[inline]
     pub fn text(&mut self, name: &str, value: &str) {
-        write_string(value, self.member(name));
+        if needs_escapes(name.as_bytes()) || needs_escapes(value.as_bytes()) {
+            return write_string(value, self.member(name));
+        }
+        self.out.reserve(name.len() + value.len() + 6);
+        self.out.extend_from_slice(if self.out.len() == self.start { b"{\"" } else { b",\"" });
+        self.out.extend_from_slice(name.as_bytes());
+        self.out.extend_from_slice(b"\":\"");
+        self.out.extend_from_slice(value.as_bytes());
+        self.out.push(b'"');
     }
 
     /// `value` must be valid JSON.
@@ -60,7 +68,7 @@ pub fn remove_line_breaks(out: &mut Vec<u8>, start: usize) {
 }
 
 /// Looks at eight bytes a step, since attributes are too short for a vector loop.
-#[inline]
+#[inline(always)]
 fn needs_escapes(text: &[u8]) -> bool {
     const ONES: u64 = u64::MAX / 0xff;
     let any_below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word & (ONES * 0x80);
