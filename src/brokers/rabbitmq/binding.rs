@@ -11,7 +11,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::wire::{NAME_RULE, short};
+use super::names::{NAME_RULE, short};
 use crate::event::{Attribute, Message, Origin, attribute};
 
 const PREFIX: &str = "cloudEvents:";

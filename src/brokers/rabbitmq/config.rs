@@ -5,8 +5,8 @@ use std::num::NonZeroU16;
 use lapin::uri::{AMQPUri, SASLMechanism};
 use percent_encoding::percent_decode_str;
 
+use super::names::{NAME_RULE, short};
 use super::topology::Topology;
-use super::wire::{NAME_RULE, short};
 use crate::brokers::{Context, DefaultPorts, Endpoint, Settings, Tls};
 
 const PORTS: DefaultPorts = DefaultPorts { plain: 5672, tls: 5671 };

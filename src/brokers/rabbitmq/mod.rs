@@ -4,6 +4,7 @@ mod binding;
 mod client;
 mod config;
 mod consume;
+mod names;
 mod publish;
 mod topology;
 mod wire;

@@ -5,7 +5,8 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, ExchangeKind};
 use serde::Deserialize;
 
-use super::wire::{NAME_RULE, ask, short};
+use super::names::{NAME_RULE, short};
+use super::wire::ask;
 use crate::brokers::{BrokerError, Settings};
 
 #[derive(Default)]

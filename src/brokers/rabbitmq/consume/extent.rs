@@ -13,7 +13,8 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::time::timeout;
 
 use super::super::binding;
-use super::super::wire::{PATIENCE, Pool, ask, queue_name};
+use super::super::names::queue_name;
+use super::super::wire::{PATIENCE, Pool, ask};
 use super::tap::{Flow, Tap};
 use crate::brokers::BrokerError;
 

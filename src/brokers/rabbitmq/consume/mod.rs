@@ -3,6 +3,7 @@
 mod acks;
 mod exchange;
 mod extent;
+mod gather;
 mod queues;
 mod streams;
 mod tap;
@@ -14,7 +15,8 @@ use lapin::types::ShortString;
 use self::exchange::ExchangeConsumer;
 use self::queues::QueueConsumer;
 use self::streams::StreamConsumer;
-use super::wire::{Pool, queue_name, short_option};
+use super::names::{queue_name, short_option};
+use super::wire::Pool;
 use crate::brokers::{BrokerError, Consumer, Interest, InvalidOption, Start};
 
 /// What kind of thing a subscription reads.

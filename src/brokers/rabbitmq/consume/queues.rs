@@ -17,7 +17,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::super::binding;
 use super::super::wire::Pool;
 use super::acks::Acks;
-use super::tap::{Flow, Tap, gather};
+use super::gather::gather;
+use super::tap::{Flow, Tap};
 use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Tag};
 
 /// How long an acknowledgement may be held back to keep RabbitMQ within [`Interest::limit`].

@@ -15,7 +15,8 @@ use lapin::types::AMQPValue;
 use super::super::binding;
 use super::super::wire::Pool;
 use super::extent::{self, Extent};
-use super::tap::{Flow, Tap, gather};
+use super::gather::gather;
+use super::tap::{Flow, Tap};
 use crate::brokers::{
     BrokerError, Consumer, Cursor, Delivery, Fetched, Interest, Lane, Mark, Position, Selection, Start, Tag,
 };

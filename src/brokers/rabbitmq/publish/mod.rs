@@ -12,7 +12,8 @@ use lapin::types::ShortString;
 
 use self::confirms::Verdict;
 use self::lane::Lanes;
-use super::wire::{PATIENCE, Pool, failure, queue_name, short_option};
+use super::names::{queue_name, short_option};
+use super::wire::{PATIENCE, Pool, failure};
 use crate::brokers::{Batch, Destination, Details, InvalidOption, Outcome};
 
 pub struct Publisher {
