@@ -31,7 +31,9 @@ impl PulsarClient {
 #[async_trait(?Send)]
 impl Client for PulsarClient {
     async fn lost(&self) -> BrokerError {
-        self.service.ended().await.into()
+        let fault = self.service.ended().await;
+        self.publisher.give_up();
+        fault.into()
     }
 
     fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, ready};
 use tokio::sync::mpsc;
-use tokio::task::spawn_local;
+use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::Instant;
 
 use self::outcomes::Outcomes;
@@ -28,6 +28,7 @@ pub struct Publisher {
 /// Dropping it ends the topic's writer, once that has its answers.
 struct CachedTopic {
     jobs: mpsc::UnboundedSender<Job>,
+    writer: AbortHandle,
     /// Each unanswered batch holds a clone.
     busy: Rc<()>,
     last_used: Instant,
@@ -44,6 +45,12 @@ impl Publisher {
             .unwrap_or_else(|error| ready(vec![Outcome::Refused(error.to_string()); count]).boxed_local())
     }
 
+    /// Ends all that is under way, as unknown. A writer would reconnect by itself, and be overtaken by the
+    /// next client's.
+    pub fn give_up(&self) {
+        self.topics.take().into_values().for_each(|cached| cached.writer.abort());
+    }
+
     fn enqueue(&self, batch: Batch) -> Result<LocalBoxFuture<'static, Vec<Outcome>>, InvalidOption> {
         let topic = self.cluster.config.namespace.topic(batch.destination.topic.as_deref().unwrap_or_default())?;
         let (mut topics, now) = (self.topics.borrow_mut(), Instant::now());
@@ -53,8 +60,8 @@ impl Publisher {
         let name = topic.name.clone();
         let cached = topics.entry(topic.full_name.clone()).or_insert_with(|| {
             let (jobs, queue) = mpsc::unbounded_channel();
-            spawn_local(TopicWriter::new(Rc::clone(&self.cluster), topic).run(queue));
-            CachedTopic { jobs, busy: Rc::default(), last_used: now }
+            let writer = spawn_local(TopicWriter::new(Rc::clone(&self.cluster), topic).run(queue)).abort_handle();
+            CachedTopic { jobs, writer, busy: Rc::default(), last_used: now }
         });
         cached.last_used = now;
         let (outcomes, answer) = Outcomes::new(name, batch.messages.len(), Rc::clone(&cached.busy));
