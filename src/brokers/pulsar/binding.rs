@@ -14,7 +14,7 @@ const READ_PREFIXES: &[&str] = &[PREFIX, "ce-"];
 
 /// A key as Pulsar holds and routes it: text, which for other bytes is their base64.
 pub struct Key<'a> {
-    pub text: Cow<'a, str>,
+    text: Cow<'a, str>,
     encoded: bool,
 }
 
@@ -32,6 +32,12 @@ impl<'a> Key<'a> {
             Ok(text) => Self { text: text.into(), encoded: false },
             Err(_) => Self { text: STANDARD.encode(key).into(), encoded: true },
         })
+    }
+
+    /// The partition that the Java client gives it, by `String.hashCode`, which runs over UTF-16.
+    pub fn partition(&self, partitions: usize) -> usize {
+        let hash = self.text.encode_utf16().fold(0_u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        (hash & 0x7fff_ffff) as usize % partitions
     }
 }
 
@@ -77,6 +83,12 @@ pub fn read(buffer: Bytes, envelope: &Envelope<'_>, payload: Option<&[u8]>) -> M
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keys_land_where_java_puts_them() {
+        let keys = ["order-1", "order-2", "user-42", "café"].map(|text| Key { text: text.into(), encoded: false });
+        assert_eq!(keys.map(|key| key.partition(12)), [6, 7, 4, 9]);
+    }
 
     #[test]
     fn a_header_that_is_not_text_is_refused_by_name() {

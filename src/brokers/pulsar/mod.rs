@@ -52,12 +52,10 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    Some(Arc::new(Pulsar { config: Arc::new(Config::read(context, settings)?) }))
+    Some(Arc::new(Pulsar(Arc::new(Config::read(context, settings)?))))
 }
 
-struct Pulsar {
-    config: Arc<Config>,
-}
+struct Pulsar(Arc<Config>);
 
 #[async_trait(?Send)]
 impl Broker for Pulsar {
@@ -66,11 +64,11 @@ impl Broker for Pulsar {
     }
 
     fn check_destination(&self, destination: &Destination) -> Result<(), InvalidOption> {
-        self.config.namespace.topic(destination.topic.as_deref().unwrap_or_default()).map(drop)
+        self.0.namespace.topic(destination.topic.as_deref().unwrap_or_default()).map(drop)
     }
 
     fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
-        self.config.namespace.check_selection(&interest.selection)?;
+        self.0.namespace.check_selection(&interest.selection)?;
         match &interest.group {
             None if interest.options.contains(SUBSCRIPTION_TYPE) => {
                 Err(InvalidOption::new(SUBSCRIPTION_TYPE, "needs a `group` on pulsar"))
@@ -88,6 +86,6 @@ impl Broker for Pulsar {
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
-        Ok(Rc::new(PulsarClient::connect(Arc::clone(&self.config)).await?))
+        Ok(Rc::new(PulsarClient::connect(Arc::clone(&self.0)).await?))
     }
 }

@@ -111,12 +111,6 @@ fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
     Ok(())
 }
 
-/// The partition that the Java client gives a key: its `String.hashCode`, which runs over UTF-16.
-pub fn partition_of(key: &str, partitions: usize) -> usize {
-    let hash = key.encode_utf16().fold(0_u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    (hash & 0x7fff_ffff) as usize % partitions
-}
-
 fn split_partition(name: &str) -> (&str, Option<u32>) {
     let split = name.rsplit_once(PARTITION_SUFFIX).and_then(|(topic, digits)| {
         let index: u32 = digits.parse().ok()?;
@@ -128,11 +122,6 @@ fn split_partition(name: &str) -> (&str, Option<u32>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn keys_land_where_java_puts_them() {
-        assert_eq!(["order-1", "order-2", "user-42", "café"].map(|key| partition_of(key, 12)), [6, 7, 4, 9]);
-    }
 
     #[test]
     fn a_name_is_bare_or_whole() {

@@ -10,6 +10,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::super::wire::EntryId;
 
+/// The broker closes the connection over a frame that passes its `maxMessageSize` by 10 KiB.
+const MAX_IDS_PER_FRAME: usize = 500;
+
 #[derive(Default)]
 pub struct Acks {
     /// `None` until the entry is unpacked.
@@ -70,9 +73,11 @@ impl Acks {
         self.unsent.is_empty() && self.unconfirmed.is_empty()
     }
 
-    /// The ids to send under this request id. A broker that keeps no partial acknowledgements ignores them.
+    /// The next ids to send, under this request id. A broker that keeps no partial acknowledgements ignores them.
     pub fn send(&mut self, request: u64) -> Vec<MessageIdData> {
-        let ids = std::mem::take(&mut self.unsent);
+        let later = self.unsent.iter().nth(MAX_IDS_PER_FRAME).copied();
+        let later = later.map(|first| self.unsent.split_off(&first)).unwrap_or_default();
+        let ids = std::mem::replace(&mut self.unsent, later);
         let with_rest = |&id: &EntryId| match self.held.get(&id) {
             Some(Some(rest)) if !rest.is_empty() => MessageIdData { ack_set: rest.0.to_vec(), ..id.into() },
             _ => id.into(),
@@ -141,6 +146,15 @@ mod tests {
         assert!(!acks.hold(ID));
         acks.acknowledge(ID, 63);
         assert_eq!(acks.send(2), [ID.into()]);
+    }
+
+    #[test]
+    fn many_acknowledgements_are_spread_over_frames() {
+        let mut acks = Acks::default();
+        (0..1200).for_each(|entry| acks.open(EntryId { entry, ..ID }, Unacknowledged::new(0, &[])));
+        assert_eq!([1, 2, 3].map(|request| acks.send(request).len()), [500, 500, 200]);
+        (1..=3).for_each(|request| acks.confirm(request));
+        assert!(acks.is_confirmed() && acks.held.is_empty());
     }
 
     #[test]

@@ -205,7 +205,7 @@ impl Listener for Reader {
 
 impl State {
     pub fn send_acks(&mut self) {
-        if let Link::Attached(handle) = &self.link
+        while let Link::Attached(handle) = &self.link
             && self.acks.has_unsent()
         {
             let request = handle.connection.next_id();

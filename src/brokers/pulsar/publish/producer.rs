@@ -26,7 +26,7 @@ const MAX_UNSENT_BYTES: usize = 64 << 20;
 
 pub struct Producer {
     handle: Handle,
-    /// Given by the broker, and so never one whose sequence it has seen.
+    /// Given by the broker.
     name: RefCell<String>,
     partition: i64,
     next_sequence: Cell<u64>,
@@ -66,7 +66,10 @@ impl Producer {
             ..CommandProducer::default()
         };
         let answer = producer.handle.connection.request(|id| command!(Producer, producer: create(id))).await?;
-        producer.name.replace(answer.producer_success.ok_or_else(Fault::unexpected)?.producer_name);
+        let made = answer.producer_success.ok_or_else(Fault::unexpected)?;
+        // With deduplication on, the broker confirms and drops what it has seen under this name.
+        producer.next_sequence.set(made.last_sequence_id().saturating_add(1).try_into().unwrap_or(0));
+        producer.name.replace(made.producer_name);
         Ok(producer)
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::super::binding::Key;
-use super::super::topic::{Log, Topic, partition_of};
+use super::super::topic::{Log, Topic};
 use super::super::wire::{Cluster, Fault, retry};
 use super::Outcomes;
 use super::producer::{Producer, Sending};
@@ -143,7 +143,7 @@ impl TopicWriter {
     fn route<'a>(&mut self, message: &'a Message) -> (usize, Option<Key<'a>>) {
         let key = Key::of(message);
         let slot = match &key {
-            Some(key) => partition_of(&key.text, self.slots.len()),
+            Some(key) => key.partition(self.slots.len()),
             None => {
                 self.rotation = (self.rotation + 1) % self.slots.len();
                 self.rotation

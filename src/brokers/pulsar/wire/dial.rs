@@ -1,22 +1,20 @@
 //! Opens a socket to a broker and introduces us.
 
+use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::StreamExt;
 use pulsar::proto::{AuthData, BaseCommand, CommandConnect, FeatureFlags, ProtocolVersion};
-use rustls::pki_types::ServerName;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use super::super::config::{Address, Config};
 use super::frame::{Frame, write_command};
 use super::{Fault, command};
-use crate::brokers::Socket;
+use crate::brokers::{self, Socket};
 
 pub const CLIENT_VERSION: &str = concat!("sluicegate-", env!("CARGO_PKG_VERSION"));
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,8 +37,13 @@ pub struct Session {
 }
 
 pub async fn dial(config: &Config, route: &Route) -> Result<Session, Fault> {
-    let session = timeout(TIMEOUT, introduce(config, route)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    session.map_err(|error| Fault::Link(format!("cannot connect to pulsar at {}: {error}", route.address)))
+    let failed = |cause: &dyn Display| Fault::Link(format!("cannot connect to pulsar at {}: {cause}", route.address));
+    let session = async {
+        let socket = brokers::dial(&route.address.host, route.address.port, config.tls.as_ref()).await;
+        let socket = socket.map_err(|error| Fault::Link(error.to_string()))?;
+        introduce(socket, config, route).await.map_err(|error| failed(&error))
+    };
+    timeout(TIMEOUT, session).await.unwrap_or_else(|_| Err(failed(&"it did not answer in time")))
 }
 
 pub fn credentials(config: &Config) -> io::Result<AuthData> {
@@ -52,7 +55,7 @@ pub fn credentials(config: &Config) -> io::Result<AuthData> {
     Ok(AuthData { auth_method_name: Some(method.to_owned()), auth_data: Some(data.into_bytes()) })
 }
 
-async fn introduce(config: &Config, route: &Route) -> io::Result<Session> {
+async fn introduce(socket: Box<dyn Socket>, config: &Config, route: &Route) -> io::Result<Session> {
     let AuthData { auth_method_name, auth_data } = credentials(config)?;
     let connect = CommandConnect {
         client_version: CLIENT_VERSION.to_owned(),
@@ -66,7 +69,7 @@ async fn introduce(config: &Config, route: &Route) -> io::Result<Session> {
     let mut hello = BytesMut::new();
     write_command(&command!(Connect, connect: connect), &mut hello);
 
-    let (reader, mut writer) = tokio::io::split(open_socket(config, &route.address).await?);
+    let (reader, mut writer) = tokio::io::split(socket);
     writer.write_all(&hello).await?;
     writer.flush().await?;
     let mut frames = FramedRead::with_capacity(reader, Frame::codec(), READ_BUFFER_BYTES);
@@ -84,12 +87,4 @@ async fn introduce(config: &Config, route: &Route) -> io::Result<Session> {
         }
         _ => Err(io::Error::other(Fault::unexpected())),
     }
-}
-
-async fn open_socket(config: &Config, Address { host, port }: &Address) -> io::Result<Box<dyn Socket>> {
-    let tcp = TcpStream::connect((host.as_str(), *port)).await?;
-    tcp.set_nodelay(true)?;
-    let Some(tls) = &config.tls else { return Ok(Box::new(tcp)) };
-    let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
-    Ok(Box::new(TlsConnector::from(tls.client_config().map_err(io::Error::other)?).connect(name, tcp).await?))
 }

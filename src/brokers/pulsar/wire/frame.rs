@@ -5,11 +5,10 @@ use std::io;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use prost::Message as _;
 use pulsar::proto::base_command::Type;
-use pulsar::proto::{BaseCommand, CommandMessage, CommandSend, CommandSendReceipt, MessageIdData};
-use smallvec::SmallVec;
+use pulsar::proto::{BaseCommand, CommandMessage, CommandSend, CommandSendReceipt};
 use tokio_util::codec::LengthDelimitedCodec;
 
-use super::Metadata;
+use super::{EntryId, Metadata};
 
 const CHECKSUM_MAGIC: [u8; 2] = [0x0e, 0x01];
 /// Far above any broker's message limit, and below what a TLS or HTTP answer looks like as a size.
@@ -33,15 +32,6 @@ pub struct Entry {
     /// False if the checksum or the metadata is wrong.
     pub intact: bool,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EntryId {
-    pub ledger: u64,
-    pub entry: u64,
-}
-
-/// A message id as the Java client prints it: `ledger:entry:partition`, and `:index` within a batch.
-pub struct IdText(SmallVec<[u8; 64]>);
 
 /// The commands that come with every message, without the kilobytes of `BaseCommand`'s other fields.
 #[derive(prost::Message)]
@@ -103,34 +93,6 @@ impl Entry {
             payload,
             body,
         }
-    }
-}
-
-impl From<&MessageIdData> for EntryId {
-    fn from(id: &MessageIdData) -> Self {
-        Self { ledger: id.ledger_id, entry: id.entry_id }
-    }
-}
-
-impl From<EntryId> for MessageIdData {
-    fn from(id: EntryId) -> Self {
-        Self { ledger_id: id.ledger, entry_id: id.entry, ..Self::default() }
-    }
-}
-
-impl IdText {
-    pub fn new(id: EntryId, partition: i64, index: Option<u32>) -> Self {
-        let mut text = SmallVec::new();
-        for number in [id.ledger as i64, id.entry as i64, partition].into_iter().chain(index.map(i64::from)) {
-            text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-            text.push(b':');
-        }
-        text.pop();
-        Self(text)
-    }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).expect("digits and colons are UTF-8")
     }
 }
 

@@ -2,18 +2,18 @@
 //! fails on the keys and properties that other clients fill with raw bytes.
 
 use bytes::{BufMut, Bytes, BytesMut};
-use prost::encoding::{encode_varint, encoded_len_varint};
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 /// The numbers of the fields of `MessageMetadata` that we write.
 pub mod tags {
-    pub const PRODUCER_NAME: u64 = 1;
-    pub const SEQUENCE_ID: u64 = 2;
-    pub const PUBLISH_TIME: u64 = 3;
-    pub const PROPERTIES: u64 = 4;
-    pub const PARTITION_KEY: u64 = 6;
-    pub const UNCOMPRESSED_SIZE: u64 = 9;
-    pub const PARTITION_KEY_B64_ENCODED: u64 = 17;
-    pub const NULL_VALUE: u64 = 25;
+    pub const PRODUCER_NAME: u32 = 1;
+    pub const SEQUENCE_ID: u32 = 2;
+    pub const PUBLISH_TIME: u32 = 3;
+    pub const PROPERTIES: u32 = 4;
+    pub const PARTITION_KEY: u32 = 6;
+    pub const UNCOMPRESSED_SIZE: u32 = 9;
+    pub const PARTITION_KEY_B64_ENCODED: u32 = 17;
+    pub const NULL_VALUE: u32 = 25;
 }
 
 /// What we read of `MessageMetadata`.
@@ -75,12 +75,12 @@ pub struct KeyValue {
 pub struct Fields<'a>(pub &'a mut BytesMut);
 
 impl Fields<'_> {
-    pub fn number(&mut self, tag: u64, value: u64) {
-        encode_varint(tag << 3, self.0);
+    pub fn number(&mut self, tag: u32, value: u64) {
+        encode_key(tag, WireType::Varint, self.0);
         encode_varint(value, self.0);
     }
 
-    pub fn text(&mut self, tag: u64, prefix: &str, text: &str) {
+    pub fn text(&mut self, tag: u32, prefix: &str, text: &str) {
         self.begin(tag, prefix.len() + text.len());
         self.0.put_slice(prefix.as_bytes());
         self.0.put_slice(text.as_bytes());
@@ -93,8 +93,8 @@ impl Fields<'_> {
         self.text(2, "", value);
     }
 
-    fn begin(&mut self, tag: u64, length: usize) {
-        encode_varint(tag << 3 | 2, self.0);
+    fn begin(&mut self, tag: u32, length: usize) {
+        encode_key(tag, WireType::LengthDelimited, self.0);
         encode_varint(length as u64, self.0);
     }
 }

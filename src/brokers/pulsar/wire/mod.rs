@@ -5,13 +5,15 @@ mod connection;
 mod dial;
 mod fault;
 mod frame;
+mod id;
 mod metadata;
 mod pump;
 
 pub use cluster::{Cluster, Traffic};
 pub use connection::{Connection, Event, Handle, Listener};
 pub use fault::{Fault, retry, retry_while};
-pub use frame::{Entry, EntryId, IdText, write_send};
+pub use frame::{Entry, write_send};
+pub use id::{EntryId, IdText};
 pub use metadata::{Fields, KeyValue, Metadata, SingleMetadata, tags};
 
 /// A `BaseCommand` of this type, with this field set.
