@@ -11,11 +11,11 @@ use fe2o3_amqp::link::{LinkStateError, RecvError};
 use fe2o3_amqp::session::SessionHandle;
 use fe2o3_amqp::types::definitions::SenderSettleMode;
 use fe2o3_amqp::types::messaging::{
-    Body, DeleteOnClose, Modified, Outcome, Released, Source, TerminusDurability, TerminusExpiryPolicy,
+    Body, Modified, Outcome, Released, Source, TerminusDurability, TerminusExpiryPolicy,
 };
 use fe2o3_amqp::types::primitives::{Array, Symbol, Value};
-use serde::Deserialize;
-use serde::de::value::{self, MapAccessDeserializer, MapDeserializer};
+use serde_amqp::described::Described;
+use serde_amqp::descriptor::Descriptor;
 use uuid::Uuid;
 
 use super::super::binding::{Encoded, Reader};
@@ -170,19 +170,8 @@ fn source(dialect: Dialect, node: &Node, is_endpoint: bool, selector: Option<&st
         source = source.capabilities(Array(capabilities));
     }
     if let Some(selector) = selector {
-        source = source.add_to_filter_using_legacy_format("jms-selector", selector_filter(selector));
+        let filter = Described { descriptor: Descriptor::Code(SELECTOR_FILTER), value: Value::from(selector) };
+        source = source.add_to_filter("jms-selector", filter);
     }
     source.build()
-}
-
-/// fe2o3-amqp exports no name for a described value or its descriptor, so this refills a ready-made one.
-fn selector_filter(selector: &str) -> Value {
-    const ULONG: u8 = 0x80;
-    let mut filter = Value::from(DeleteOnClose {});
-    if let Value::Described(described) = &mut filter {
-        let code = MapDeserializer::<_, value::Error>::new([(ULONG, SELECTOR_FILTER)].into_iter());
-        described.descriptor = Deserialize::deserialize(MapAccessDeserializer::new(code)).expect("a descriptor");
-        described.value = selector.into();
-    }
-    filter
 }
