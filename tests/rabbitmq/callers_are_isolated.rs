@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
-use testkit::{encode, required_env, unique};
+use testkit::{encode, expect_events, required_env, unique};
 
 use crate::rabbit::Rabbit;
-use crate::{Rig, connected, expect_events, expect_refused, part};
+use crate::{Rig, connected, expect_refused, part};
 
 /// Runs `mistakes` while another caller publishes and reads, and checks that it gets every event through.
 fn beside_steady_traffic(rig: &Rig, publish: &str, queue: &str, mistakes: impl FnOnce()) {
@@ -95,13 +95,23 @@ fn a_direct_reply_address_is_a_400() {
     });
 }
 
+/// RabbitMQ 3 cuts such a text inside a character, and RabbitMQ 4 ends the connection in its place.
 #[test]
 #[ignore = "needs RabbitMQ"]
-fn an_error_text_that_rabbitmq_cuts_inside_a_character_is_a_refusal() {
+fn a_refusal_whose_text_is_too_long_reaches_only_its_caller() {
     beside_a_busy_queue(|rig| {
+        let is_cut = rig.rabbit.call("GET", "overview", &Value::Null)["rabbitmq_version"].as_str() < Some("4");
+        let (status, error) = if is_cut { (502, "consume_error") } else { (503, "connection_unavailable") };
         for name in ["", "a", "aa"].map(|shift| encode(&format!("{shift}{}", "€".repeat(84)))) {
-            rig.refusal(&format!("queue={name}")).expect_error(502, "consume_error");
-            expect_refused(&rig.attempt(&format!("exchange={name}")).json(), "no exchange");
+            for query in [format!("queue={name}"), format!("queue={name}&stream=true"), format!("exchange={name}")] {
+                rig.refusal(&query).expect_error(status, error);
+            }
+            let result = rig.attempt(&format!("exchange={name}")).json();
+            if is_cut {
+                expect_refused(&result, "no exchange");
+            } else {
+                assert_eq!(result["maybe_published"], true, "{result}");
+            }
         }
     });
 }
@@ -128,16 +138,26 @@ fn headers_that_rabbitmq_cannot_take_fail_only_their_event() {
     });
 }
 
+/// Unchecked, each of these ends the connection of the publisher or of every reader, on RabbitMQ 3.10 or 4.
 #[test]
 #[ignore = "needs RabbitMQ"]
-fn a_header_that_a_stream_turns_into_a_property_fails_only_its_event() {
+fn a_header_that_a_stream_acts_on_fails_only_its_event() {
     beside_a_busy_queue(|rig| {
-        let (stream, long) = (format!("queue={}", rig.queue("stream")), "x".repeat(300));
-        for name in ["x-basic-app-id", "x-basic-type"] {
-            let event = json!({"value": {"type": "json", "data": {"n": 9}}, "headers": {name: long}});
-            expect_refused(&rig.envelope(&stream, [event])[0], name);
+        let stream = format!("queue={}", rig.queue("stream"));
+        let send = |number: u64, name: &str, value: &str| {
+            let event = json!({"value": {"type": "json", "data": {"n": number}}, "headers": {name: value}});
+            rig.envelope(&stream, [event]).remove(0)
+        };
+        let properties = ["app-id", "type", "priority", "expiration"].map(|name| format!("x-basic-{name}"));
+        let sections =
+            ["properties", "app-properties", "message-annotations", "footer"].map(|name| format!("x-amqp-1.0-{name}"));
+        for name in properties.iter().chain(&sections) {
+            expect_refused(&send(9, name, &"x".repeat(300)), name);
         }
-        rig.publish(&stream, 0..1);
+        for value in ["a\0b", &"x".repeat(4097)] {
+            expect_refused(&send(9, "x-stream-filter-value", value), "x-stream-filter-value");
+        }
+        assert_eq!(send(0, "x-stream-filter-value", &"x".repeat(4096))["published"], true);
         expect_events(&mut rig.subscribe(&format!("{stream}&stream=true&from=earliest")), 0..1);
     });
 }

@@ -1,10 +1,10 @@
 //! TLS, credentials and the declared topology.
 
 use serde_json::{Value, json};
-use testkit::{Gateway, encode, eventually_some, required_env, unique};
+use testkit::{Gateway, encode, eventually_some, expect_events, required_env, unique};
 
 use crate::rabbit::Rabbit;
-use crate::{Rig, connected, expect_events, expect_refused, launch, rabbit};
+use crate::{Rig, connected, expect_refused, launch, rabbit};
 
 fn tls(files: &[(&str, &str)]) -> String {
     let folder = required_env("TEST_RABBITMQ_CERTIFICATES");

@@ -13,18 +13,9 @@ mod streams_are_exact;
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use testkit::{End, Gateway, Response, Subscriber, Transport, required_env, unique};
+use testkit::{End, Gateway, OPEN_ROUTE, Response, Subscriber, Transport, required_env, unique};
 
 use self::rabbit::Rabbit;
-
-const ROUTE: &str = r#"
-[[routes]]
-id = "open"
-path = "/events"
-connection = "main"
-allow = ["publish", "consume"]
-allowed_overrides = ["*"]
-"#;
 
 /// A gateway of one shard, so that all callers share its connections.
 struct Rig {
@@ -101,7 +92,7 @@ fn rabbit() -> Rabbit {
 }
 
 fn launch(url: &str, settings: &str) -> Gateway {
-    Gateway::builder().config(&format!("[connections.main]\nurl = {url:?}\n{settings}\n{ROUTE}")).shards(1).start()
+    Gateway::builder().config(&format!("[connections.main]\nurl = {url:?}\n{settings}\n{OPEN_ROUTE}")).shards(1).start()
 }
 
 fn connected(url: &str, settings: &str) -> Gateway {
@@ -113,19 +104,6 @@ fn connected(url: &str, settings: &str) -> Gateway {
 /// An event of the older envelope.
 fn part(number: u64, options: &Value) -> Value {
     json!({"value": {"type": "json", "data": {"n": number}}, "vendor_metadata": options})
-}
-
-#[track_caller]
-fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {event}"))).collect()
-}
-
-#[track_caller]
-fn expect_events(subscriber: &mut Subscriber, expected: Range<u64>) -> Vec<Value> {
-    let expected = Vec::from_iter(expected);
-    let events = subscriber.events(expected.len());
-    assert_eq!(numbers(&events), expected);
-    events
 }
 
 /// Checks that the event is certainly not stored, for a reason that holds `cause`.

@@ -1,9 +1,9 @@
 //! Reading an exchange.
 
 use serde_json::{Value, json};
-use testkit::{Transport, eventually};
+use testkit::{Transport, eventually, expect_events, numbers};
 
-use crate::{Rig, expect_events, numbers, rabbit, read_to_fault};
+use crate::{Rig, rabbit, read_to_fault};
 
 #[test]
 #[ignore = "needs RabbitMQ"]

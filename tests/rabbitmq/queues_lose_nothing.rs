@@ -1,9 +1,9 @@
 //! Shared queues: what is fetched, what returns, and what is left behind.
 
 use serde_json::{Value, json};
-use testkit::{Relay, eventually, unique};
+use testkit::{Relay, Transport, eventually, expect_events, numbers, unique};
 
-use crate::{Rig, connected, expect_events, numbers, rabbit, read_to_fault};
+use crate::{Rig, connected, rabbit, read_to_fault};
 
 #[track_caller]
 fn expect_first_deliveries(events: &[Value]) {
@@ -52,6 +52,63 @@ fn an_acknowledgement_that_take_holds_back_is_sent_in_the_end() {
         let queue = || rig.rabbit.call("GET", &format!("queues/~/{name}"), &Value::Null);
         eventually("the acknowledgements are held and then sent", || queue()["messages_unacknowledged"] == count);
     }
+}
+
+/// A quorum queue's channel sets aside what comes behind 32 unanswered commands, and forgets it when it closes.
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_burst_of_acknowledgements_for_a_queue_that_was_left_is_stored() {
+    let rig = Rig::new();
+    let [left, kept] = [rig.queue("quorum"), rig.queue("classic")];
+    let queue = format!("queue={left}");
+    let target = format!("/events?topics={left},{kept}&acks=client&max_in_flight=300");
+    for _ in 0..3 {
+        rig.publish(&queue, 0..300);
+        let mut worker = rig.gateway.subscribe(Transport::WebSocket, &target);
+        let events = expect_events(&mut worker, 0..300);
+        worker.command_ok(&json!({"unsubscribe": {"topics": [left]}}));
+        worker.ack_all(&events[1..]);
+        worker.ack(&events[0]);
+        worker.close();
+        rig.publish(&queue, 300..301);
+        assert_eq!(numbers(&rig.subscribe(&format!("{queue}&take=1")).rest()), [300]);
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn what_a_leaving_client_held_returns_in_order_and_once() {
+    let rig = Rig::new();
+    for kind in ["classic", "quorum"] {
+        let queue = format!("queue={}", rig.queue(kind));
+        rig.publish(&queue, 0..200);
+        for _ in 0..2 {
+            let target = format!("/events?{queue}&acks=client&max_in_flight=50&prefetch=200");
+            let mut worker = rig.gateway.subscribe(Transport::WebSocket, &target);
+            expect_events(&mut worker, 0..50);
+            worker.close();
+        }
+        let events = expect_events(&mut rig.subscribe(&queue), 0..200);
+        assert!(events.iter().all(|event| !event["headers"].to_string().contains('3')), "{events:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn nacks_count_towards_a_delivery_limit() {
+    let (rig, dead) = (Rig::new(), unique("dead"));
+    rig.rabbit.declare_queue(&dead, &json!({}));
+    let arguments = json!({
+        "x-queue-type": "quorum", "x-delivery-limit": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead,
+    });
+    let queue = format!("queue={}", rig.queue_with(&arguments));
+    rig.publish(&queue, 0..1);
+    let mut worker = rig.subscribe(&format!("{queue}&acks=client"));
+    for _ in 0..2 {
+        let event = worker.event();
+        worker.nack(&event);
+    }
+    expect_events(&mut rig.subscribe(&format!("queue={dead}")), 0..1);
 }
 
 #[test]

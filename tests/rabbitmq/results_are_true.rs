@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-use testkit::{Polled, Relay, Server, eventually, unique};
+use serde_json::{Value, json};
+use testkit::{Polled, Relay, Server, encode, eventually, eventually_some, expect_events, number, numbers, unique};
 
 use crate::rabbit::Rabbit;
-use crate::{Rig, connected, expect_events, expect_refused, numbers, part, rabbit};
+use crate::{Rig, connected, expect_refused, part, rabbit};
 
 #[test]
 #[ignore = "needs RabbitMQ"]
@@ -61,18 +61,21 @@ fn returns_are_matched_across_callers_whose_events_share_an_id() {
     });
 }
 
+/// RabbitMQ sends the same nack when a queue is full as when it has lost touch with one that stored the message.
 #[test]
 #[ignore = "needs RabbitMQ"]
-fn a_full_queue_refuses_but_behind_an_exchange_another_may_have_the_event() {
+fn a_nack_is_unknown() {
     let rig = Rig::new();
     let (full, roomy) =
         (rig.queue_with(&json!({"x-max-length": 1, "x-overflow": "reject-publish"})), rig.queue("classic"));
     rig.publish(&format!("queue={full}"), 0..1);
-    expect_refused(&rig.attempt(&format!("queue={full}")).json(), "rejected");
-
     let exchange = rig.exchange("fanout");
     [&full, &roomy].iter().for_each(|queue| rig.bind(&exchange, queue, ""));
-    assert_eq!(rig.attempt(&format!("exchange={exchange}")).json()["maybe_published"], true);
+    for query in [format!("queue={full}"), format!("exchange={exchange}")] {
+        let result = rig.attempt(&query).json();
+        assert_eq!((&result["published"], &result["maybe_published"]), (&json!(false), &json!(true)), "{result}");
+        assert!(result["error_description"].as_str().is_some_and(|text| text.contains("full")), "{result}");
+    }
     expect_events(&mut rig.subscribe(&format!("queue={roomy}")), 0..1);
 }
 
@@ -98,6 +101,41 @@ fn events_are_sent_without_waiting_and_a_lost_confirm_is_unknown() {
     eventually("the gateway is back", || relayed.attempt(&queue).status == 200);
     // None was sent again.
     expect_events(&mut reader, 0..1);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn stored_events_keep_their_order_when_only_the_consuming_connection_is_lost() {
+    let rig = Rig::apart();
+    let queue = format!("queue={}", rig.queue("quorum"));
+    let consuming = || {
+        let is_consuming = |row: &Value| row["client_properties"]["connection_name"] == "sluicegate main consuming";
+        rig.rabbit.list("vhosts/~/connections").into_iter().find(is_consuming)
+    };
+    let connection = eventually_some("RabbitMQ lists the connection", consuming);
+    let name = encode(connection["name"].as_str().expect("a name"));
+    // Only a link that has lasted a second is tried again at once.
+    std::thread::sleep(Duration::from_millis(1500));
+    let mut upload = rig.gateway.post(&format!("/events?{queue}")).content_type("application/x-ndjson").chunked();
+    for n in 0..400 {
+        // Each is the largest so far and goes alone, so that many wait. The late ones go together.
+        let padding = "x".repeat(if n < 300 { 17_000 + n } else { 0 });
+        upload.write_chunk(format!("{}\n", json!({"n": n, "padding": padding})));
+        if n == 200 {
+            rig.rabbit.call("DELETE", &format!("connections/{name}"), &Value::Null);
+        } else if n >= 300 {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+    upload.finish();
+    let results = upload.read_response().lines();
+    let stored = Vec::from_iter((0..400).filter(|&n| results[n as usize]["published"] == true));
+    eventually("the gateway is back", || {
+        rig.gateway.post(&format!("/events?{queue}")).json(&json!({"n": 400})).send().status == 200
+    });
+    let mut reader = rig.subscribe(&queue);
+    let read = std::iter::repeat_with(|| number(&reader.event())).take_while(|&n| n < 400);
+    assert_eq!(Vec::from_iter(read.filter(|n| stored.contains(n))), stored);
 }
 
 #[test]

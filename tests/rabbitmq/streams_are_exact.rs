@@ -1,9 +1,9 @@
 //! Offsets of stream queues, where RabbitMQ would quietly take the nearest one.
 
 use serde_json::{Value, json};
-use testkit::{Transport, eventually, eventually_some};
+use testkit::{Transport, eventually, eventually_some, expect_events, numbers};
 
-use crate::{Rig, expect_events, numbers};
+use crate::Rig;
 
 fn short_stream(rig: &Rig) -> String {
     let limits =

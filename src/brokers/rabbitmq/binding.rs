@@ -17,9 +17,14 @@ use crate::event::{Attribute, Message, Origin, attribute};
 const PREFIX: &str = "cloudEvents:";
 const PREFIXES: &[&str] = &[PREFIX, "cloudEvents_", "ce-"];
 pub const STREAM_OFFSET: &str = "x-stream-offset";
-/// RabbitMQ acts on these, and closes the channel or fails in the queue if they are text. A stream turns the last
-/// two into properties, and closes the connection of every reader of one that is too long.
-const RESERVED_HEADERS: [&str; 5] = ["CC", "BCC", "x-death", "x-basic-app-id", "x-basic-type"];
+/// RabbitMQ acts on these, and closes the channel or fails in the queue if they are text.
+const RESERVED_HEADERS: [&str; 3] = ["CC", "BCC", "x-death"];
+/// A stream takes these for properties or for encoded sections. A wrong one closes the connection of the
+/// publisher, or that of every reader from then on.
+const RESERVED_PREFIXES: [&str; 2] = ["x-basic-", "x-amqp-1.0-"];
+/// A stream closes the connection unless it takes this one's value for text.
+const FILTER_VALUE: &str = "x-stream-filter-value";
+const MAX_FILTER_VALUE_BYTES: usize = 4096;
 const PERSISTENT: u8 = 2;
 /// A header's bytes on the wire beside its name and value, at most.
 const HEADER_OVERHEAD: usize = 10;
@@ -36,9 +41,7 @@ pub fn properties(message: &Message, frame_max: usize) -> Result<BasicProperties
         Ok::<_, String>(())
     };
     for (name, value) in message.headers() {
-        if RESERVED_HEADERS.contains(&name) {
-            return Err(format!("a header cannot be named `{name}` on rabbitmq, which gives it a meaning"));
-        }
+        check_header(name, value)?;
         let length = value.map_or(0, <[u8]>::len);
         insert(name.to_owned(), length, value.map_or(AMQPValue::Void, |value| AMQPValue::LongString(value.into())))?;
     }
@@ -108,6 +111,20 @@ pub fn read(topic: &str, delivery: Delivery, offset: Option<u64>) -> Message {
         message.push_broker_extension("rabbitmqstreamoffset", itoa::Buffer::new().format(offset));
     }
     message
+}
+
+fn check_header(name: &str, value: Option<&[u8]>) -> Result<(), String> {
+    if RESERVED_HEADERS.contains(&name) || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+        return Err(format!("a header cannot be named `{name:.64}` on rabbitmq, which gives it a meaning"));
+    }
+    let is_text =
+        |value: &[u8]| value.len() <= MAX_FILTER_VALUE_BYTES && !value.contains(&0) && str::from_utf8(value).is_ok();
+    if name == FILTER_VALUE && !value.is_some_and(is_text) {
+        return Err(format!(
+            "`{name}` must be text of at most {MAX_FILTER_VALUE_BYTES} bytes, with no NUL, on rabbitmq"
+        ));
+    }
+    Ok(())
 }
 
 fn typed(attribute: Attribute<'_>) -> AMQPValue {

@@ -24,7 +24,7 @@ impl RabbitClient {
     pub async fn connect(config: &Arc<Config>) -> Result<Self, BrokerError> {
         let (publishing, consuming) =
             try_join(Pool::open(config, "publishing"), Pool::open(config, "consuming")).await?;
-        let channel = consuming.channel().await?;
+        let channel = consuming.channel("").await?;
         config.topology.declare(&channel).await?;
         Ok(Self { publisher: Publisher::new(Rc::clone(&publishing)), publishing, consuming })
     }
@@ -33,10 +33,12 @@ impl RabbitClient {
 #[async_trait(?Send)]
 impl Client for RabbitClient {
     async fn lost(&self) -> BrokerError {
-        tokio::select! {
+        let error = tokio::select! {
             error = self.publishing.lost() => error,
             error = self.consuming.lost() => error,
-        }
+        };
+        self.publisher.give_up(&error);
+        error
     }
 
     fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {

@@ -42,7 +42,7 @@ impl ExchangeConsumer {
         routing_key: Option<ShortString>,
         buffer_bytes: usize,
     ) -> Result<Self, BrokerError> {
-        let channel = Rc::new(pool.channel().await?);
+        let channel = Rc::new(pool.channel(exchange.as_str()).await?);
         let options = QueueDeclareOptions { exclusive: true, auto_delete: true, ..Default::default() };
         let mut arguments = FieldTable::default();
         arguments.insert("x-expires".into(), AMQPValue::LongInt(UNUSED_QUEUE_LIFETIME_MS));

@@ -33,7 +33,7 @@ pub struct Extent {
 
 impl Extent {
     pub async fn of(pool: &Pool, stream: &str, seconds: Option<u64>, expects_any: bool) -> Result<Self, BrokerError> {
-        let channel = Rc::new(pool.channel().await?);
+        let channel = Rc::new(pool.channel(stream).await?);
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         // This count is some seconds old.
         let count = ask(channel.queue_declare(queue_name("queue", stream)?, passive, FieldTable::default())).await?;

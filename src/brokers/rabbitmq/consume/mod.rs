@@ -4,6 +4,7 @@ mod acks;
 mod exchange;
 mod extent;
 mod gather;
+mod member;
 mod queues;
 mod streams;
 mod tap;

@@ -114,7 +114,7 @@ impl Reader {
     async fn open(pool: &Rc<Pool>, stream: &str, start: &Start, window: u16) -> Result<Self, BrokerError> {
         let next_offset = locate(pool, stream, start).await?;
         let from = AMQPValue::LongLongInt(next_offset.try_into().unwrap_or(i64::MAX));
-        let tap = Tap::open(Rc::new(pool.channel().await?), stream, Flow::Stream(window, from)).await?;
+        let tap = Tap::open(Rc::new(pool.channel(stream).await?), stream, Flow::Stream(window, from)).await?;
         Ok(Self { pool: Rc::clone(pool), tap, next_offset, consumed: None, gap: None, failure: None })
     }
 

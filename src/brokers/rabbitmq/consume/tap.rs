@@ -54,7 +54,8 @@ impl Tap {
                 Some(Ok(_)) => None,
                 Some(Err(error)) => Some(failure(&error)),
                 None if self.channel.status().connected() => {
-                    Some(BrokerError::Refused(format!("the queue `{}` was deleted, or its node is down", self.queue)))
+                    let causes = "it was deleted, its node is down, or an acknowledgement took too long";
+                    Some(BrokerError::Refused(format!("RabbitMQ ended the reading of `{}`: {causes}", self.queue)))
                 }
                 None => Some(BrokerError::Unavailable("the link to RabbitMQ was lost".to_owned())),
             };

@@ -27,7 +27,7 @@ pub enum Verdict {
     Confirmed,
     /// No queue got it.
     Returned,
-    /// RabbitMQ's nack.
+    /// RabbitMQ's nack, which is the same for a full queue and for one whose confirm was lost in the cluster.
     Rejected,
     /// Certainly not stored, for this reason.
     NotTaken(String),

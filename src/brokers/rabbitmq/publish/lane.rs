@@ -13,7 +13,7 @@ use lapin::ErrorKind;
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::types::ShortString;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::spawn_local;
+use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::{Instant, timeout};
 
 use super::super::wire::{PATIENCE, Pool, failure};
@@ -32,7 +32,7 @@ const KEYS_TO_REMEMBER: usize = 4096;
 
 pub struct Lanes {
     pool: Rc<Pool>,
-    by_exchange: RefCell<HashMap<ShortString, mpsc::UnboundedSender<Job>>>,
+    by_exchange: RefCell<HashMap<ShortString, (mpsc::UnboundedSender<Job>, AbortHandle)>>,
 }
 
 struct Job {
@@ -58,14 +58,19 @@ impl Lanes {
     /// The verdicts come in parts, in the order of the messages.
     pub fn send(self: &Rc<Self>, address: Rc<Address>, messages: Vec<Message>) -> oneshot::Receiver<Vec<Verdicts>> {
         let mut by_exchange = self.by_exchange.borrow_mut();
-        let lane = by_exchange.entry(address.exchange.clone()).or_insert_with_key(|exchange| {
+        let (lane, _) = by_exchange.entry(address.exchange.clone()).or_insert_with_key(|exchange| {
             let (lane, jobs) = mpsc::unbounded_channel();
-            spawn_local(Lane::new(Rc::clone(&self.pool)).serve(jobs, Rc::downgrade(self), exchange.clone()));
-            lane
+            let serving = Lane::new(Rc::clone(&self.pool)).serve(jobs, Rc::downgrade(self), exchange.clone());
+            (lane, spawn_local(serving).abort_handle())
         });
         let (reply, parts) = oneshot::channel();
         let _ = lane.send(Job { address, messages, send_by: Instant::now() + PATIENCE, reply });
         parts
+    }
+
+    /// What still waits is not sent.
+    pub fn stop(&self) {
+        self.by_exchange.take().into_values().for_each(|(_, task)| task.abort());
     }
 }
 
@@ -98,7 +103,7 @@ impl Lane {
                 self.try_alone(address, first).await.map(|verdict| (1, at_once(vec![verdict])))
             } else {
                 let count = rest.iter().take_while(|message| body_bytes(message) <= self.passed_bytes).count();
-                self.outlet().await.map(|outlet| (count, outlet.send(address, &rest[..count])))
+                self.outlet(address).await.map(|outlet| (count, outlet.send(address, &rest[..count])))
             };
             let (count, part) =
                 sent.unwrap_or_else(|reason| (rest.len(), at_once(vec![Verdict::NotTaken(reason); rest.len()])));
@@ -122,7 +127,7 @@ impl Lane {
         if let Some(outlet) = &self.outlet {
             outlet.drained().await;
         }
-        let verdicts = self.outlet().await?.send(address, std::slice::from_ref(message));
+        let verdicts = self.outlet(address).await?.send(address, std::slice::from_ref(message));
         let verdict = verdicts.await.ok().and_then(|mut verdicts| verdicts.pop()).unwrap_or(Verdict::Overdue);
         match &verdict {
             Verdict::Confirmed | Verdict::Returned | Verdict::Rejected => {
@@ -147,13 +152,13 @@ impl Lane {
         Ok(verdict)
     }
 
-    async fn outlet(&mut self) -> Result<&mut Outlet, String> {
+    async fn outlet(&mut self, address: &Address) -> Result<&mut Outlet, String> {
         let outlet = match self.outlet.take().filter(Outlet::is_usable) {
             Some(outlet) => outlet,
             None => {
                 // Whatever closed the last channel may be a change to the exchange or the permissions.
                 self.passed_keys.clear();
-                Outlet::open(&self.pool).await.map_err(|error| error.to_string())?
+                Outlet::open(&self.pool, address.exchange.as_str()).await.map_err(|error| error.to_string())?
             }
         };
         Ok(self.outlet.insert(outlet))

@@ -9,16 +9,19 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use futures_util::future::{self, LocalBoxFuture};
 use lapin::types::ShortString;
+use tokio::sync::SetOnce;
+use tokio::task::coop::unconstrained;
 
 use self::confirms::Verdict;
 use self::lane::Lanes;
 use super::names::{queue_name, short_option};
 use super::wire::{PATIENCE, Pool, failure};
-use crate::brokers::{Batch, Destination, Details, InvalidOption, Outcome};
+use crate::brokers::{Batch, BrokerError, Destination, Details, InvalidOption, Outcome};
 
 pub struct Publisher {
     pool: Rc<Pool>,
     lanes: Rc<Lanes>,
+    ending: Rc<SetOnce<BrokerError>>,
 }
 
 /// A destination in RabbitMQ's terms. A queue is reached through the nameless exchange.
@@ -30,7 +33,7 @@ pub struct Address {
 
 impl Publisher {
     pub fn new(pool: Rc<Pool>) -> Self {
-        Self { lanes: Lanes::new(Rc::clone(&pool)), pool }
+        Self { lanes: Lanes::new(Rc::clone(&pool)), pool, ending: Rc::default() }
     }
 
     pub fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
@@ -44,20 +47,35 @@ impl Publisher {
             Err(error) => return refuse(error.to_string()),
         };
         let parts = self.lanes.send(Rc::clone(&address), batch.messages);
+        let ending = Rc::clone(&self.ending);
         async move {
             let stored = Details::default()
                 .text("exchange", address.exchange.as_str())
                 .text("routing_key", address.routing_key.as_str())
                 .flag("confirmed", true);
             let mut outcomes = Vec::with_capacity(count);
-            for part in parts.await.unwrap_or_default() {
-                let Ok(verdicts) = part.await else { break };
-                outcomes.extend(verdicts.into_iter().map(|verdict| address.outcome(verdict, &stored)));
+            let answered = async {
+                for part in parts.await.unwrap_or_default() {
+                    let Ok(verdicts) = part.await else { break };
+                    outcomes.extend(verdicts.into_iter().map(|verdict| address.outcome(verdict, &stored)));
+                }
+            };
+            tokio::select! {
+                biased;
+                () = unconstrained(answered) => {}
+                _ = ending.wait() => {}
             }
-            outcomes.resize_with(count, || Outcome::Unknown("the RabbitMQ client failed".to_owned()));
+            let cause = || ending.get().map_or_else(|| "the RabbitMQ client failed".to_owned(), ToString::to_string);
+            outcomes.resize_with(count, || Outcome::Unknown(cause()));
             outcomes
         }
         .boxed_local()
+    }
+
+    /// Ends all that is under way, as unknown. This connection may live on, and be overtaken by the next client's.
+    pub fn give_up(&self, cause: &BrokerError) {
+        let _ = self.ending.set(cause.clone());
+        self.lanes.stop();
     }
 }
 
@@ -90,12 +108,10 @@ impl Address {
             Verdict::Returned => Outcome::Refused(format!(
                 "no queue got the message: the exchange `{exchange}` has no binding for `{routing_key}`"
             )),
-            Verdict::Rejected if exchange.is_empty() => {
-                Outcome::Refused(format!("the queue `{routing_key}` rejected the message; it may be full"))
-            }
-            Verdict::Rejected => Outcome::Unknown(format!(
-                "a queue of the exchange `{exchange}` rejected the message and may be full; others may have it"
-            )),
+            Verdict::Rejected => Outcome::Unknown(
+                "RabbitMQ rejected the message: a queue is full, or went out of reach and may have stored it"
+                    .to_owned(),
+            ),
             Verdict::NotTaken(reason) => Outcome::Refused(reason),
             Verdict::Interrupted(error) => Outcome::Unknown(failure(&error).to_string()),
             Verdict::Overdue => Outcome::Unknown(format!("timed out after {PATIENCE:?} without RabbitMQ's confirm")),

@@ -21,8 +21,8 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub async fn open(pool: &Pool) -> Result<Self, BrokerError> {
-        let channel = Rc::new(pool.channel().await?);
+    pub async fn open(pool: &Pool, exchange: &str) -> Result<Self, BrokerError> {
+        let channel = Rc::new(pool.channel(exchange).await?);
         ask(channel.confirm_select(ConfirmSelectOptions::default())).await?;
         Ok(Self { channel, confirms: Confirms::start() })
     }

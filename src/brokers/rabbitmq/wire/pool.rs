@@ -19,6 +19,9 @@ use crate::brokers::BrokerError;
 
 /// lapin announces an error, but not every way in which a connection can end.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+/// RabbitMQ 4 cuts the text of a refusal to 255 characters, and ends the connection if they take more than
+/// 255 bytes. So a longer name that is not ASCII gets a connection of its own.
+const SAFE_NAME_BYTES: usize = 64;
 
 pub struct Pool {
     config: Arc<Config>,
@@ -41,8 +44,15 @@ impl Pool {
         Ok(Rc::new(Self { config: Arc::clone(config), role, first, more: RefCell::default(), growing: Mutex::new(()) }))
     }
 
-    pub async fn channel(&self) -> Result<Lease, BrokerError> {
-        let connection = self.with_room().await?;
+    /// `name` is the queue or exchange that the channel is for, which RabbitMQ's refusals will quote.
+    pub async fn channel(&self, name: &str) -> Result<Lease, BrokerError> {
+        let login = &self.config.login;
+        let is_ascii = [name, &login.vhost, &login.authority.userinfo.username].iter().all(|text| text.is_ascii());
+        let connection = if is_ascii || name.len() <= SAFE_NAME_BYTES {
+            self.with_room().await?
+        } else {
+            Rc::new(transport::connect(&self.config, self.role).await?)
+        };
         Ok(Lease { channel: ask(connection.create_channel()).await?, connection })
     }
 
