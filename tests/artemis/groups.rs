@@ -1,9 +1,9 @@
 //! A group is the durable queue that Core JMS would use.
 
 use serde_json::{Value, json};
-use testkit::{encode, eventually, unique};
+use testkit::{encode, eventually, expect_events, unique};
 
-use crate::{JMS, QUIET, count, expect, gateway, publish, refusal, subscribe};
+use crate::{JMS, QUIET, count, gateway, publish, refusal, subscribe};
 
 #[test]
 #[ignore = "needs Artemis"]
@@ -19,13 +19,13 @@ fn jms_and_the_gateway_share_a_group_whichever_made_it() {
         assert!(subscribe(&gateway, &format!("{query}&duration=1")).rest().is_empty());
         publish(&gateway, &format!("topic={topic}&priority=0"), 100..101);
         publish(&gateway, &format!("topic={topic}"), 0..6);
-        expect(&mut subscribe(&gateway, &format!("{query}&take=2")), 0..2);
+        expect_events(&mut subscribe(&gateway, &format!("{query}&take=2")), 0..2);
         if !jms_is_first {
             join();
         }
         let texts = JMS.ask(&json!({"read": topic, "count": 2})).into_iter().map(|message| message["text"].clone());
         assert_eq!(Value::from_iter(texts), json!([r#"{"n":2}"#, r#"{"n":3}"#]));
-        expect(&mut subscribe(&gateway, &query), 4..6);
+        expect_events(&mut subscribe(&gateway, &query), 4..6);
         eventually("the one queue is empty", || count(&topic, "messageCount") == 0);
     }
 }
@@ -43,7 +43,7 @@ fn a_group_outlives_an_idle_spell() {
     }
     eventually("the witness is deleted", || JMS.list("listQueues", &witness).is_empty());
     publish(&gateway, &format!("topic={topic}"), 1..3);
-    expect(&mut subscribe(&gateway, &group), 1..3);
+    expect_events(&mut subscribe(&gateway, &group), 1..3);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn another_address_or_selector_is_refused_and_the_backlog_stays() {
     assert!(reason.contains("another `selector`"), "{reason}");
 
     let mut member = subscribe(&gateway, &format!("{query}&control=true"));
-    expect(&mut member, 0..3);
+    expect_events(&mut member, 0..3);
     assert_eq!(member.command(&json!({"subscribe": {"topics": [second]}}))["error"], "bad_request");
     member.expect_silence(QUIET);
 }
@@ -71,5 +71,5 @@ fn a_group_can_read_a_wildcard() {
     let (gateway, stem) = (gateway(), unique("wild"));
     let mut member = subscribe(&gateway, &format!("topic={stem}.%23&group={stem}"));
     publish(&gateway, &format!("topic={stem}.a.b"), 0..1);
-    assert_eq!(expect(&mut member, 0..1)[0]["artemisaddress"], format!("{stem}.a.b"));
+    assert_eq!(expect_events(&mut member, 0..1)[0]["artemisaddress"], format!("{stem}.a.b"));
 }

@@ -19,7 +19,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Gateway, Response, Subscriber, Transport, required_env};
+use testkit::{Gateway, OPEN_ROUTE, Response, Subscriber, Transport, required_env};
 
 /// How long to listen for what must not come.
 const QUIET: Duration = Duration::from_millis(500);
@@ -34,9 +34,7 @@ fn gateway() -> Gateway {
 
 /// One shard, with more lines in the connection's table. It may still be connecting.
 fn gateway_with(url: &str, settings: &str) -> Gateway {
-    let route =
-        "id = 'all'\npath = '/events'\nconnection = 'main'\nallow = ['publish', 'consume']\nallowed_overrides = ['*']";
-    let config = format!("[connections.main]\nurl = '{url}'\n{settings}\n[[routes]]\n{route}");
+    let config = format!("[connections.main]\nurl = '{url}'\n{settings}\n{OPEN_ROUTE}");
     Gateway::builder().config(&config).shards(1).start()
 }
 
@@ -57,17 +55,6 @@ fn publish(gateway: &Gateway, query: &str, numbers: Range<u64>) -> Vec<Value> {
 fn expect_refused(result: &Value) -> &str {
     assert_eq!((&result["error"], result.get("maybe_published")), (&json!("publish_error"), None), "{result}");
     result["error_description"].as_str().expect("a description")
-}
-
-fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {event}"))).collect()
-}
-
-#[track_caller]
-fn expect(subscriber: &mut Subscriber, expected: Range<u64>) -> Vec<Value> {
-    let events = subscriber.events(expected.clone().count());
-    assert_eq!(numbers(&events), Vec::from_iter(expected));
-    events
 }
 
 /// A count of the admin view on the only queue of an address.

@@ -3,9 +3,9 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
-use testkit::{encode, eventually, unique};
+use testkit::{encode, eventually, expect_events, numbers, unique};
 
-use crate::{JMS, QUIET, count, expect, gateway, numbers, publish, refusal, subscribe};
+use crate::{JMS, QUIET, count, gateway, publish, refusal, subscribe};
 
 fn now_ms() -> u128 {
     SystemTime::now().duration_since(UNIX_EPOCH).expect("a time after 1970").as_millis()
@@ -31,7 +31,7 @@ fn a_scheduled_event_comes_no_earlier_than_its_time() {
         let due = now_ms() + 700;
         let option = if is_relative { "delay=700".to_owned() } else { format!("deliver_at={due}") };
         publish(&gateway, &format!("queue={queue}&{option}"), 0..1);
-        expect(&mut subscriber, 0..1);
+        expect_events(&mut subscriber, 0..1);
         assert!(now_ms() >= due, "{option}");
     }
 }
@@ -45,8 +45,8 @@ fn the_events_of_one_key_go_to_one_consumer() {
     eventually("all are delivered", || count(&queue, "messageCount") == 0);
     let [mut first, mut second] = members;
     match first.poll_message(QUIET * 4) {
-        testkit::Polled::Ready(_) => drop(expect(&mut first, 1..20)),
-        _ => drop(expect(&mut second, 0..20)),
+        testkit::Polled::Ready(_) => drop(expect_events(&mut first, 1..20)),
+        _ => drop(expect_events(&mut second, 0..20)),
     }
 }
 
@@ -58,8 +58,8 @@ fn a_selector_filters_on_the_broker_and_a_bad_one_is_named() {
     let mut paid = subscribe(&gateway, &format!("topic={topic}&selector={}", encode("cloudEvents_type = 'paid'")));
     publish(&gateway, &format!("topic={topic}&type=lost"), 0..2);
     publish(&gateway, &format!("topic={topic}&type=paid"), 2..4);
-    expect(&mut all, 0..4);
-    expect(&mut paid, 2..4);
+    expect_events(&mut all, 0..4);
+    expect_events(&mut paid, 2..4);
     for group in ["", &topic] {
         let response = refusal(&gateway, &format!("topic={topic}&group={group}&selector=%3D%3D"));
         assert!(response.expect_error(502, "consume_error").to_lowercase().contains("filter"), "{response:?}");

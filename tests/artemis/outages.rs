@@ -1,9 +1,9 @@
 //! A broker that goes silent is noticed, and nothing is claimed that it did not say.
 
 use serde_json::json;
-use testkit::{Relay, eventually, required_env, unique};
+use testkit::{Relay, eventually, expect_events, required_env, unique};
 
-use crate::{count, expect, gateway_with, publish, subscribe};
+use crate::{count, gateway_with, publish, subscribe};
 
 #[test]
 #[ignore = "needs Artemis"]
@@ -24,7 +24,7 @@ fn an_answer_that_is_lost_is_unknown_and_is_not_sent_again() {
     relay.heal();
     gateway.wait_ready();
     publish(&gateway, &format!("queue={queue}"), 2..3);
-    expect(&mut subscribe(&gateway, &format!("queue={queue}")), 0..3);
+    expect_events(&mut subscribe(&gateway, &format!("queue={queue}")), 0..3);
 }
 
 #[test]
@@ -44,6 +44,6 @@ fn silence_is_an_outage_even_in_a_blocked_write_but_idleness_is_not() {
     assert_eq!(cut_off.message().json()["error"], "connection_unavailable");
 
     publish(&idle, &query, 0..1);
-    expect(&mut patient, 0..1);
+    expect_events(&mut patient, 0..1);
     assert!(!idle.logs().contains("unavailable"));
 }

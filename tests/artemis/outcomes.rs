@@ -1,9 +1,9 @@
 //! Every result is true, and one caller's mistake fails only that caller's events.
 
 use serde_json::{Value, json};
-use testkit::{Gateway, eventually, required_env, unique};
+use testkit::{Gateway, eventually, expect_events, required_env, unique};
 
-use crate::{JMS, count, expect, expect_refused, gateway, gateway_with, publish, subscribe};
+use crate::{JMS, count, expect_refused, gateway, gateway_with, publish, subscribe};
 
 /// Publishes many times what a limited address holds, and gives the reasons of those that were not stored.
 fn overfill(gateway: &Gateway, queue: &str, events: usize) -> Vec<String> {
@@ -37,7 +37,7 @@ fn a_blocked_address_times_out_as_not_stored_and_holds_up_no_other() {
         let filling = scope.spawn(|| overfill(&gateway, &queue, 1100));
         while !filling.is_finished() {
             publish(&gateway, &format!("queue={other}"), 0..1);
-            expect(&mut subscriber, 0..1);
+            expect_events(&mut subscriber, 0..1);
         }
         let reasons = filling.join().expect("results");
         assert!(reasons.iter().any(|reason| reason.starts_with("timed out before sending")), "{reasons:?}");
@@ -70,7 +70,7 @@ fn the_mistakes_of_one_caller_fail_no_other() {
             sent += 20;
         }
     });
-    expect(&mut subscribe(&gateway, &format!("queue={queue}")), 0..sent);
+    expect_events(&mut subscribe(&gateway, &format!("queue={queue}")), 0..sent);
     assert_eq!(gateway.logs().matches("unavailable").count(), 0);
 }
 
@@ -92,6 +92,6 @@ fn large_events_stay_whole_and_in_order_among_small_ones() {
     let (gateway, queue) = (gateway(), unique("large"));
     let events = (0..6).map(|n| json!({"n": n, "padding": "x".repeat(if n % 2 == 0 { 3 << 20 } else { 0 })}));
     gateway.publish_all(&format!("/events?queue={queue}"), events.clone());
-    let read = expect(&mut subscribe(&gateway, &format!("queue={queue}")), 0..6);
+    let read = expect_events(&mut subscribe(&gateway, &format!("queue={queue}")), 0..6);
     assert!(read.iter().zip(events).all(|(event, sent)| event["data"] == sent));
 }

@@ -1,9 +1,9 @@
 //! Anycast, named queues, and what a consumer takes from them.
 
 use serde_json::json;
-use testkit::{Relay, eventually, required_env, unique};
+use testkit::{Relay, eventually, expect_events, numbers, required_env, unique};
 
-use crate::{JMS, QUIET, count, expect, gateway, gateway_with, numbers, publish, refusal, subscribe};
+use crate::{JMS, QUIET, count, gateway, gateway_with, publish, refusal, subscribe};
 
 #[test]
 #[ignore = "needs Artemis"]
@@ -51,7 +51,7 @@ fn take_holds_no_more_than_it_needs() {
     behind_relay.wait_ready();
     let mut taker = subscribe(&behind_relay, &format!("queue={queue}&take=4"));
     publish(&gateway, &format!("queue={queue}"), 0..1);
-    expect(&mut taker, 0..1);
+    expect_events(&mut taker, 0..1);
     eventually("the first is acknowledged", || count(&queue, "messageCount") == 0);
     // What the broker sends now stays on its way, where the admin view counts it.
     relay.stall_replies();
@@ -68,7 +68,7 @@ fn what_was_only_fetched_ahead_returns_uncounted_and_a_nack_counts() {
     // More rounds than the ten attempts after which the broker gives a message up.
     for number in 0..14 {
         let mut worker = subscribe(&gateway, &format!("queue={queue}&acks=next"));
-        let event = expect(&mut worker, number..number + 1).remove(0);
+        let event = expect_events(&mut worker, number..number + 1).remove(0);
         assert_eq!(event["artemisdeliverycount"], "1");
         eventually("the rest is fetched ahead", || count(&queue, "deliveringCount") == 15 - number);
         worker.ack(&event);
@@ -78,7 +78,7 @@ fn what_was_only_fetched_ahead_returns_uncounted_and_a_nack_counts() {
     let mut worker = subscribe(&gateway, &format!("queue={queue}&acks=client"));
     let event = worker.event();
     worker.nack(&event);
-    assert_eq!(expect(&mut worker, 14..15)[0]["artemisdeliverycount"], "2");
+    assert_eq!(expect_events(&mut worker, 14..15)[0]["artemisdeliverycount"], "2");
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn an_event_of_a_queue_that_was_left_can_still_be_acknowledged() {
     let (gateway, queue) = (gateway(), unique("left"));
     publish(&gateway, &format!("queue={queue}"), 0..2);
     let mut worker = subscribe(&gateway, &format!("topic={queue}&routing_type=anycast&acks=client"));
-    let events = expect(&mut worker, 0..2);
+    let events = expect_events(&mut worker, 0..2);
     worker.command_ok(&json!({"unsubscribe": {"topics": [queue]}}));
     worker.ack(&events[0]);
     worker.nack(&events[1]);
@@ -108,7 +108,7 @@ fn a_refused_address_leaves_the_others_as_they_were() {
     }
     eventually("no temporary queue is left", || JMS.held(&passing).is_empty());
     publish(&gateway, &format!("topic={kept}"), 0..2);
-    expect(&mut subscriber, 0..2);
+    expect_events(&mut subscriber, 0..2);
 }
 
 #[test]
@@ -117,9 +117,9 @@ fn a_deleted_queue_ends_its_stream_with_an_error_and_publishing_makes_it_anew() 
     let (gateway, queue) = (gateway(), unique("deleted"));
     let mut subscriber = subscribe(&gateway, &format!("queue={queue}"));
     publish(&gateway, &format!("queue={queue}"), 0..1);
-    expect(&mut subscriber, 0..1);
+    expect_events(&mut subscriber, 0..1);
     JMS.manage("destroyQueue", &json!([queue, true, true]));
     assert!(subscriber.message().json()["error"].is_string());
     publish(&gateway, &format!("queue={queue}"), 1..2);
-    expect(&mut subscribe(&gateway, &format!("queue={queue}")), 1..2);
+    expect_events(&mut subscribe(&gateway, &format!("queue={queue}")), 1..2);
 }

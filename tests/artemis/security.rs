@@ -1,9 +1,9 @@
 //! TLS and credentials. The role `workers` may do all but manage.
 
 use serde_json::json;
-use testkit::{Gateway, required_env, unique};
+use testkit::{Gateway, expect_events, required_env, unique};
 
-use crate::{JMS, expect, gateway_with, publish, refusal, subscribe};
+use crate::{JMS, gateway_with, publish, refusal, subscribe};
 
 fn with_password(credentials: &str, settings: &str) -> Gateway {
     gateway_with(&format!("artemis://{credentials}{}", required_env("TEST_ARTEMIS_PASSWORD_ADDRESS")), settings)
@@ -19,7 +19,7 @@ fn expect_let_in(gateway: &Gateway, topic: &str) {
     gateway.wait_ready();
     let mut member = subscribe(gateway, &format!("topic={topic}&group={topic}"));
     publish(gateway, &format!("topic={topic}"), 0..300);
-    expect(&mut member, 0..300);
+    expect_events(&mut member, 0..300);
 }
 
 fn expect_shut_out(gateway: &Gateway, cause: &str) {

@@ -1,9 +1,9 @@
 //! A producer's batch is one entry on the broker, and its messages are still events of their own.
 
 use serde_json::json;
-use testkit::{Transport, eventually, unique};
+use testkit::{Transport, eventually, expect_events, numbers, unique};
 
-use crate::{QUIET, expect, gateway, numbers, publish_batches, stats, subscribe};
+use crate::{QUIET, gateway, publish_batches, stats, subscribe};
 
 const TYPES: [&str; 4] = ["shared", "exclusive", "failover", "key_shared"];
 
@@ -15,7 +15,7 @@ fn acknowledging_some_of_a_batch_keeps_the_others() {
     for kind in TYPES {
         let group = format!("group={kind}&subscription_type={kind}&from=earliest");
         let mut member = subscribe(&gateway, &topic, &format!("{group}&acks=client"));
-        let mut events = expect(&mut member, 0..70);
+        let mut events = expect_events(&mut member, 0..70);
         events.retain(|event| ![json!(3), json!(63), json!(69)].contains(&event["data"]["n"]));
         events.reverse();
         member.ack_all(&events);
@@ -34,9 +34,9 @@ fn a_nack_repeats_one_message_and_not_its_batch() {
     for kind in TYPES {
         let options = format!("group={kind}&subscription_type={kind}&from=earliest&acks=client");
         let mut member = subscribe(&gateway, &topic, &options);
-        let events = expect(&mut member, 0..6);
+        let events = expect_events(&mut member, 0..6);
         member.nack(&events[1]);
-        expect(&mut member, 1..2);
+        expect_events(&mut member, 1..2);
         member.expect_silence(QUIET);
         member.ack_all(&events);
         eventually("all are acknowledged", || stats(&topic)["subscriptions"][kind]["msgBacklog"] == 0);
@@ -62,6 +62,6 @@ fn another_gateway_resumes_exactly_inside_a_batch() {
     let events = subscribe(&first, &topic, "from=earliest&positions=true&take=8").rest();
     for (index, event) in events.iter().enumerate() {
         let request = second.get(&format!("/events/{topic}")).option("after", event["position"].as_str().unwrap());
-        expect(&mut request.subscribe(Transport::Ndjson), index as u64 + 1..9);
+        expect_events(&mut request.subscribe(Transport::Ndjson), index as u64 + 1..9);
     }
 }

@@ -1,10 +1,10 @@
 //! A chunked message is one event, whatever lies between its chunks.
 
 use pulsar::proto::MessageMetadata;
-use testkit::{Transport, unique};
+use testkit::{Transport, expect_events, numbers, unique};
 
 use crate::raw::RawProducer;
-use crate::{expect, gateway, numbers, publish, stats, subscribe, unload};
+use crate::{gateway, publish, stats, subscribe, unload};
 
 /// Sends one half of `{"n":N}`.
 fn send_half(producer: &mut RawProducer, n: u64, half: usize) {
@@ -31,10 +31,10 @@ fn a_position_between_chunks_loses_no_message() {
     send_half(&mut producer, 2, 1);
     publish(&gateway, &topic, 3..4);
 
-    let events = expect(&mut subscribe(&gateway, &topic, "from=earliest&positions=true"), 0..4);
+    let events = expect_events(&mut subscribe(&gateway, &topic, "from=earliest&positions=true"), 0..4);
     for (index, event) in events[..3].iter().enumerate() {
         let request = gateway.get(&format!("/events/{topic}")).option("after", event["position"].as_str().unwrap());
-        expect(&mut request.subscribe(Transport::Ndjson), index as u64 + 1..4);
+        expect_events(&mut request.subscribe(Transport::Ndjson), index as u64 + 1..4);
     }
 }
 
@@ -61,8 +61,8 @@ fn a_topic_may_move_between_chunks() {
     let mut subscribers = ["", "group=g"].map(|options| subscribe(&gateway, &topic, options));
     send_half(&mut producer, 1, 0);
     publish(&gateway, &topic, 0..1);
-    subscribers.iter_mut().for_each(|subscriber| drop(expect(subscriber, 0..1)));
+    subscribers.iter_mut().for_each(|subscriber| drop(expect_events(subscriber, 0..1)));
     unload(&topic);
     send_half(&mut RawProducer::open(&topic), 1, 1);
-    subscribers.iter_mut().for_each(|subscriber| drop(expect(subscriber, 1..2)));
+    subscribers.iter_mut().for_each(|subscriber| drop(expect_events(subscriber, 1..2)));
 }

@@ -1,9 +1,9 @@
 //! What is fetched ahead is bounded, and never in the way of acknowledgements.
 
 use serde_json::json;
-use testkit::{eventually, required_env, unique};
+use testkit::{eventually, expect_events, numbers, required_env, unique};
 
-use crate::{ADMIN, expect, gateway, gateway_with, numbers, publish, stats, subscribe};
+use crate::{ADMIN, gateway, gateway_with, publish, stats, subscribe};
 
 #[test]
 #[ignore = "needs Pulsar"]
@@ -29,8 +29,9 @@ fn large_events_after_small_ones_neither_pile_up_nor_go_missing() {
         (gateway, subscriber)
     });
     publish(&publisher, &topic, 0..200);
-    let open =
-        stalled.each_mut().map(|(gateway, subscriber)| (expect(subscriber, 0..200), gateway.memory_kib("VmRSS")));
+    let open = stalled
+        .each_mut()
+        .map(|(gateway, subscriber)| (expect_events(subscriber, 0..200), gateway.memory_kib("VmRSS")));
 
     let pad = "x".repeat(256 << 10);
     publisher.publish_all(&format!("/events/{topic}"), (200..200 + LARGE).map(|n| json!({"n": n, "pad": pad})));
@@ -40,7 +41,7 @@ fn large_events_after_small_ones_neither_pile_up_nor_go_missing() {
         assert!(grown_mib < 20, "it grew by {grown_mib} MiB");
         subscriber.ack_all(&events);
         for n in 200..200 + LARGE {
-            let event = expect(subscriber, n..n + 1);
+            let event = expect_events(subscriber, n..n + 1);
             subscriber.ack_all(&event);
         }
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use serde_json::{Value, json};
-use testkit::{Polled, Subscriber, eventually, eventually_some, unique};
+use testkit::{Polled, Subscriber, eventually, eventually_some, expect_events, numbers, unique};
 
-use crate::{ADMIN, QUIET, expect, gateway, numbers, publish, stats, subscribe};
+use crate::{ADMIN, QUIET, gateway, publish, stats, subscribe};
 
 /// Reads from all members until they have `count` events between them.
 fn gather(members: &mut [Subscriber], count: usize) -> Vec<Vec<Value>> {
@@ -53,7 +53,7 @@ fn a_failover_member_stands_by_and_takes_over() {
     members.remove(active).close();
     eventually("it has left", || stats(&topic)["subscriptions"]["g"]["consumers"][1].is_null());
     publish(&gateway, &topic, 10..20);
-    expect(&mut members[0], 10..20);
+    expect_events(&mut members[0], 10..20);
 }
 
 #[test]

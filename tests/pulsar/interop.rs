@@ -4,10 +4,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pulsar::proto::{EncryptionKeys, MessageMetadata};
 use serde_json::{Value, json};
-use testkit::unique;
+use testkit::{expect_events, unique};
 
 use crate::raw::RawProducer;
-use crate::{JAVA, expect, gateway, java_message, partitioned, publish, subscribe};
+use crate::{JAVA, gateway, java_message, partitioned, publish, subscribe};
 
 #[test]
 #[ignore = "needs Pulsar"]
@@ -86,11 +86,11 @@ fn no_odd_entry_ends_a_stream_or_vanishes() {
     unreadable.iter().for_each(|(_, metadata)| producer.send(metadata.clone(), &[], b"\xFF\xFE"));
     publish(&gateway, &topic, 1..2);
     for mut subscriber in subscribers {
-        expect(&mut subscriber, 0..1);
+        expect_events(&mut subscriber, 0..1);
         for (reason, _) in &unreadable {
             let event = subscriber.event();
             assert_eq!((&event["pulsarunreadable"], &event["data_base64"]), (&json!(reason), &json!("//4=")));
         }
-        expect(&mut subscriber, 1..2);
+        expect_events(&mut subscriber, 1..2);
     }
 }

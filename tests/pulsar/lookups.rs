@@ -7,10 +7,10 @@ use std::thread;
 use pulsar::proto::base_command::Type;
 use pulsar::proto::command_lookup_topic_response::LookupType;
 use pulsar::proto::{BaseCommand, CommandLookupTopicResponse, CommandPartitionedTopicMetadataResponse};
-use testkit::{required_env, unique};
+use testkit::{expect_events, required_env, unique};
 
 use crate::raw::{read_command, write_frame};
-use crate::{expect, gateway_with, publish, subscribe};
+use crate::{gateway_with, publish, subscribe};
 
 /// Gives the URL of a server that has no topics, and answers every look-up like this.
 fn front_door(answer: CommandLookupTopicResponse) -> String {
@@ -68,7 +68,7 @@ fn expect_events_to_pass(url: &str) {
     gateway.wait_ready();
     let mut subscriber = subscribe(&gateway, &topic, "");
     publish(&gateway, &topic, 0..3);
-    expect(&mut subscriber, 0..3);
+    expect_events(&mut subscriber, 0..3);
 }
 
 #[test]

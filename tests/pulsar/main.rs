@@ -22,7 +22,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use testkit::{Gateway, Subscriber, Transport, required_env};
+use testkit::{Gateway, OPEN_ROUTE, Subscriber, Transport, required_env};
 
 /// How long to listen for what must not come.
 const QUIET: Duration = Duration::from_millis(500);
@@ -36,12 +36,7 @@ fn gateway() -> Gateway {
 
 /// One shard, with more lines in the connection's table. It may still be connecting.
 fn gateway_with(url: &str, settings: &str) -> Gateway {
-    let route =
-        "id = 'all'\npath = '/events'\nconnection = 'main'\nallow = ['publish', 'consume']\nallowed_overrides = ['*']";
-    Gateway::builder()
-        .config(&format!("[connections.main]\nurl = '{url}'\n{settings}\n[[routes]]\n{route}"))
-        .shards(1)
-        .start()
+    Gateway::builder().config(&format!("[connections.main]\nurl = '{url}'\n{settings}\n{OPEN_ROUTE}")).shards(1).start()
 }
 
 fn subscribe(gateway: &Gateway, topic: &str, options: &str) -> Subscriber {
@@ -60,17 +55,6 @@ fn java_message(payload: impl AsRef<[u8]>) -> Value {
 fn publish_batches(topic: &str, numbers: Range<u64>, batch: usize) {
     let messages = Vec::from_iter(numbers.map(|n| java_message(json!({"n": n}).to_string())));
     JAVA.ask(&json!({"write": topic, "messages": messages, "batch": batch}));
-}
-
-fn numbers(events: &[Value]) -> Vec<u64> {
-    events.iter().map(|event| event["data"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {event}"))).collect()
-}
-
-#[track_caller]
-fn expect(subscriber: &mut Subscriber, expected: Range<u64>) -> Vec<Value> {
-    let events = subscriber.events(expected.clone().count());
-    assert_eq!(numbers(&events), Vec::from_iter(expected));
-    events
 }
 
 fn stats(topic: &str) -> Value {

@@ -3,9 +3,9 @@
 use std::thread;
 
 use serde_json::{Value, json};
-use testkit::{End, Gateway, Relay, eventually, required_env, unique};
+use testkit::{End, Gateway, Relay, eventually, expect_events, numbers, required_env, unique};
 
-use crate::{ADMIN, QUIET, expect, gateway, gateway_with, numbers, publish, publish_batches, stats, subscribe, unload};
+use crate::{ADMIN, QUIET, gateway, gateway_with, publish, publish_batches, stats, subscribe, unload};
 
 fn through_a_relay() -> (Relay, Gateway) {
     let (relay, url) = Relay::for_url(&required_env("TEST_PULSAR_URL"));
@@ -53,11 +53,11 @@ fn open_events_stay_open_over_an_unload() {
     let (gateway, topic) = (gateway(), unique("open"));
     publish_batches(&topic, 0..6, 3);
     let mut member = subscribe(&gateway, &topic, "group=g&from=earliest&acks=client");
-    let events = expect(&mut member, 0..6);
+    let events = expect_events(&mut member, 0..6);
     member.ack(&events[1]);
     unload(&topic);
     publish(&gateway, &topic, 6..7);
-    let later = expect(&mut member, 6..7);
+    let later = expect_events(&mut member, 6..7);
     member.expect_silence(QUIET);
     member.ack_all(&[&events[..1], &events[2..], &later].concat());
     eventually("all are acknowledged", || stats(&topic)["subscriptions"]["g"]["msgBacklog"] == 0);
@@ -71,7 +71,7 @@ fn a_broken_link_is_mended_with_what_came_meanwhile() {
     relay.cut();
     publish(&direct, &topic, 0..5);
     relay.heal();
-    expect(&mut silent_so_far, 0..5);
+    expect_events(&mut silent_so_far, 0..5);
     silent_so_far.expect_silence(QUIET);
 }
 
@@ -81,7 +81,7 @@ fn acknowledgements_that_the_broker_never_got_are_sent_again() {
     let ((relay, gateway), topic) = (through_a_relay(), unique("lost-acks"));
     let mut member = subscribe(&gateway, &topic, "group=g&acks=client");
     publish(&gateway, &topic, 0..5);
-    let events = expect(&mut member, 0..5);
+    let events = expect_events(&mut member, 0..5);
     relay.stall();
     member.ack_all(&events);
     eventually("the silence is noticed", || gateway.get("/readyz").send().status == 503);
@@ -109,7 +109,7 @@ fn an_unanswered_event_is_unknown_and_is_not_sent_again() {
     eventually("the gateway publishes again", || {
         gateway.post(&format!("/events?topic={topic}")).json(&json!({"n": 2})).send().status == 200
     });
-    expect(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
+    expect_events(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
 }
 
 #[test]
@@ -122,4 +122,27 @@ fn a_stream_that_cannot_be_mended_ends_with_an_error() {
     ADMIN.call("DELETE", &format!("persistent/{namespace}/t?force=true"), &Value::Null);
     assert!(subscriber.message().json()["error_description"].as_str().unwrap().contains("TopicNotFound"));
     assert_eq!(subscriber.read_to_end().1, End::Cut);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn an_event_that_waits_out_a_broken_link_is_not_overtaken() {
+    let ((relay, gateway), topic) = (through_a_relay(), unique("overtaken"));
+    // Only a link that has lasted a second is tried again at once.
+    thread::sleep(3 * QUIET);
+    let mut upload = gateway.post(&format!("/events?topic={topic}")).content_type("application/x-ndjson").chunked();
+    relay.stall_replies();
+    for n in 0..400 {
+        upload.write_chunk(format!("{}\n", json!({"n": n})));
+        thread::sleep(QUIET / 200);
+        if n == 50 {
+            relay.cut();
+            relay.heal();
+        }
+    }
+    upload.finish();
+    let results = upload.read_response().lines();
+    let ids = results.iter().filter_map(|result| result["details"]["message_id"].as_str());
+    let places = Vec::from_iter(ids.map(|id| Vec::from_iter(id.split(':').map(|part| part.parse::<i64>().unwrap()))));
+    assert!(!places.is_empty() && places.is_sorted(), "{places:?}");
 }

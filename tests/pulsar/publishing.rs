@@ -1,9 +1,9 @@
 //! What the broker cannot take is refused at once, and producers do not pile up.
 
 use serde_json::{Value, json};
-use testkit::{eventually, required_env, unique};
+use testkit::{eventually, expect_events, required_env, unique};
 
-use crate::{ADMIN, expect, gateway, gateway_with, partitioned, publish, stats, subscribe};
+use crate::{ADMIN, gateway, gateway_with, partitioned, publish, stats, subscribe};
 
 #[track_caller]
 fn expect_refused(result: &Value, cause: &str) {
@@ -19,7 +19,7 @@ fn an_event_over_the_brokers_limit_fails_alone() {
     let values = [sized(0, 0), sized(9, 6 << 20), sized(1, (5 << 20) - 1024), sized(2, 0)];
     let results = gateway.post(&format!("/events/{topic}")).ndjson(&values).send().lines();
     expect_refused(&results[1], "too large");
-    expect(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
+    expect_events(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn only_the_topics_used_last_keep_their_producers() {
     let producers = || topics.each_ref().map(|topic| stats(topic)["publishers"].as_array().unwrap().len());
     eventually("the producer of b is closed", || producers() == [1, 0, 1]);
     publish(&gateway, &topics[1], 1..2);
-    expect(&mut subscribe(&gateway, &topics[1], "from=earliest"), 0..2);
+    expect_events(&mut subscribe(&gateway, &topics[1], "from=earliest"), 0..2);
 }
 
 #[test]

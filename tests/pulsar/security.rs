@@ -5,9 +5,9 @@ use std::time::Duration;
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 use tempfile::NamedTempFile;
-use testkit::{Gateway, required_env, unique};
+use testkit::{Gateway, expect_events, required_env, unique};
 
-use crate::{ADMIN, expect, gateway_with, publish, subscribe};
+use crate::{ADMIN, gateway_with, publish, subscribe};
 
 fn tls(files: &[(&str, &str)]) -> String {
     let folder = required_env("TEST_PULSAR_CERTIFICATES");
@@ -34,7 +34,7 @@ fn expect_to_act_as(role: &str, gateway: &Gateway) {
     ADMIN.call("POST", &format!("namespaces/{namespace}/permissions/{role}"), &json!(["produce", "consume"]));
     let mut subscriber = subscribe(gateway, &topic, "");
     publish(gateway, &topic, 0..3);
-    expect(&mut subscriber, 0..3);
+    expect_events(&mut subscriber, 0..3);
 }
 
 fn expect_shut_out(gateway: &Gateway, cause: &str) {
@@ -94,6 +94,6 @@ fn a_token_is_renewed_on_the_open_connection() {
     // The server checks each second, and closes a connection that lets one check pass unanswered.
     subscriber.expect_silence(Duration::from_secs(LIFETIME + 3));
     publish(&gateway, &topic, 0..1);
-    expect(&mut subscriber, 0..1);
+    expect_events(&mut subscriber, 0..1);
     assert!(!gateway.logs().contains("lost the connection"));
 }

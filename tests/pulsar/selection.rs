@@ -1,9 +1,9 @@
 //! Names, namespaces, patterns and partitions.
 
 use serde_json::{Value, json};
-use testkit::{Transport, eventually, required_env, unique};
+use testkit::{Transport, eventually, expect_events, numbers, required_env, unique};
 
-use crate::{ADMIN, expect, gateway, gateway_with, numbers, partitioned, publish, subscribe};
+use crate::{ADMIN, gateway, gateway_with, partitioned, publish, subscribe};
 
 #[test]
 #[ignore = "needs Pulsar"]
@@ -16,7 +16,7 @@ fn a_bare_name_is_in_the_connections_namespace() {
     let full_name = format!("persistent://public/{namespace}/orders");
     let mut subscriber = subscribe(&plain, &full_name, "");
     assert_eq!(publish(&shop, "orders", 0..1)[0]["details"]["topic"], "orders");
-    assert_eq!(expect(&mut subscriber, 0..1)[0]["pulsartopic"], full_name);
+    assert_eq!(expect_events(&mut subscriber, 0..1)[0]["pulsartopic"], full_name);
     for target in [format!("/events/public/{namespace}/orders"), "/events?pattern=persistent://a/b/.*".to_owned()] {
         assert!(plain.get(&target).send().expect_error(400, "bad_request").contains("pulsar"));
     }
@@ -49,7 +49,7 @@ fn a_pattern_lets_a_deleted_topic_go_and_follows_it_back() {
     let topics = ADMIN.call("GET", "persistent/public/default", &Value::Null).to_string();
     assert!(!topics.contains(&topic), "the subscriber made it again");
     publish(&gateway, &topic, 0..3);
-    expect(&mut subscriber, 0..3);
+    expect_events(&mut subscriber, 0..3);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn an_added_partition_is_read_from_its_first_event() {
     ADMIN.topic("POST", &format!("{topic}/partitions"), &json!(2));
     let added = format!("{topic}-partition-1");
     publish(&gateway, &added, 0..3);
-    expect(&mut subscriber, 0..3);
+    expect_events(&mut subscriber, 0..3);
     subscriber.close();
     eventually("nothing is left", || ADMIN.held(&added).is_empty());
 }
