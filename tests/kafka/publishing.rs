@@ -116,3 +116,12 @@ fn events_wait_in_order_for_room_in_a_full_queue() {
     assert!(results.iter().zip(0..).all(|(result, offset)| result["details"]["offset"] == offset));
     assert_eq!(topic.kcat_read("%s"), Vec::from_iter((0..500).map(|number| number.to_string())));
 }
+
+/// librdkafka numbers a batch upwards from its "no offset", which is -1001.
+#[test]
+#[ignore = "needs Kafka"]
+fn no_offset_is_made_up_where_kafka_gives_none() {
+    let (gateway, topic) = (gateway_with("acks = 0\nlinger.ms = 1000"), Topic::new(1));
+    let results = topic.fill(&gateway, "", 0..3000);
+    assert_eq!(results.iter().find(|result| result["details"].get("offset").is_some()), None);
+}
