@@ -8,12 +8,10 @@ mod signing_keys;
 mod tls;
 mod topics;
 
-use std::process::Command;
 use std::time::SystemTime;
 
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use testkit::{Request, Response, Transport};
 
 const JWT_SECRET: &str = "a-shared-secret-of-more-than-32-characters";
@@ -66,15 +64,6 @@ fn claims(changes: Value) -> Value {
 fn token(changes: Value) -> String {
     jsonwebtoken::encode(&Header::default(), &claims(changes), &EncodingKey::from_secret(JWT_SECRET.as_bytes()))
         .unwrap()
-}
-
-/// A folder with a new private authority, and a server's and a client's certificate from it.
-fn authority() -> TempDir {
-    let dir = TempDir::new().unwrap();
-    let script = concat!("source '", env!("CARGO_MANIFEST_DIR"), "/tests/brokers/lib.sh'; make_certificates \"$1\"");
-    let output = Command::new("bash").args(["-c", script, "bash"]).arg(dir.path()).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    dir
 }
 
 #[track_caller]

@@ -10,9 +10,9 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 use sluicegate::http::TlsFiles;
-use testkit::{Gateway, eventually};
+use testkit::{Gateway, authority, eventually};
 
-use crate::{Bearer, JWT_SECRET, authority, claims, token};
+use crate::{Bearer, JWT_SECRET, claims, token};
 
 struct Signer {
     algorithm: Algorithm,

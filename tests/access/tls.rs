@@ -5,9 +5,7 @@ use std::path::Path;
 
 use rustls::{ClientConnection, StreamOwned};
 use sluicegate::brokers::Tls;
-use testkit::{Gateway, Signal};
-
-use crate::authority;
+use testkit::{Gateway, Signal, authority};
 
 type Client = StreamOwned<ClientConnection, TcpStream>;
 

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use serde_json::json;
+use testkit::manual::block;
 use testkit::{Gateway, eventually, required_env, unique};
 
 use crate::browser::Browser;
-use crate::manual::{aimed_at, block};
+use crate::manual::aimed_at;
 
 #[test]
 #[ignore = "needs Chromium and Kafka"]

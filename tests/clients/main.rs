@@ -5,6 +5,7 @@ mod browser;
 mod console;
 #[cfg(feature = "kafka")]
 mod event_source;
+mod examples;
 mod manual;
 mod nginx;
 mod packages;

@@ -1,26 +1,14 @@
-//! The examples in the README and the manual.
+//! Running the manual's shell examples against a gateway.
 
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use testkit::manual::block;
+use wildmatch::WildMatch;
 
-use crate::program::{in_repository, output};
-
-/// The code blocks in one language, in their order.
-pub fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(in_repository(page)).unwrap();
-    let fence = format!("```{language}\n");
-    text.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
-}
-
-/// The first code block that has this text.
-#[track_caller]
-pub fn block(page: &str, language: &str, text: &str) -> String {
-    let found = blocks(page, language).into_iter().find(|block| block.contains(text));
-    found.unwrap_or_else(|| panic!("{page} has no {language} block with {text:?}"))
-}
+use crate::program::output;
 
 /// An example, for the gateway at this address.
 pub fn aimed_at(example: &str, gateway: SocketAddr) -> String {
@@ -31,20 +19,43 @@ pub fn aimed_at(example: &str, gateway: SocketAddr) -> String {
 /// Runs a shell example in `dir`, and gives the JSON lines that it prints.
 #[track_caller]
 pub fn run_shell(example: &str, gateway: SocketAddr, dir: &Path) -> Vec<Value> {
+    json_lines(&printed_by(example, gateway, dir))
+}
+
+#[track_caller]
+pub fn printed_by(example: &str, gateway: SocketAddr, dir: &Path) -> String {
     let script = aimed_at(example, gateway);
-    let mut shell = Command::new("timeout");
-    json_lines(&output(shell.args(["60", "bash", "-eo", "pipefail", "-c", &script]).current_dir(dir)))
+    output(Command::new("timeout").args(["60", "bash", "-eo", "pipefail", "-c", &script]).current_dir(dir))
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"))).collect()
 }
 
+/// Checks output against what the manual shows of it, where `…` stands for any text or more members, and `4f1c` for
+/// any id. JSON members may come in any order.
+#[track_caller]
+pub fn expect_as_shown(printed: &str, shown: &str) {
+    let fits = |(line, shown): (&str, &str)| {
+        let (found, wanted) = (members(line), members(shown));
+        let is_found = |wanted: &&str| {
+            let pattern = WildMatch::new(&wanted.replace("4f1c", "*").replace('…', "*"));
+            found.iter().any(|member| pattern.matches(member))
+        };
+        wanted.iter().all(is_found) && (wanted.contains(&"…") || wanted.len() == found.len())
+    };
+    let is_same = printed.lines().count() == shown.lines().count() && printed.lines().zip(shown.lines()).all(fits);
+    assert!(is_same, "printed:\n{printed}\nshown:\n{shown}");
+}
+
 #[track_caller]
 pub fn check_readme_example(gateway: SocketAddr) {
-    let printed = run_shell(&block("README.md", "sh", "curl "), gateway, &std::env::temp_dir());
-    let [result, event] = &printed[..] else { panic!("one result and one event, not {printed:?}") };
-    assert_eq!(result["published"], true);
-    assert_eq!(event["id"], result["id"]);
-    assert_eq!(event["data"], json!({"order": 42}));
+    let printed = printed_by(&block("README.md", "sh", "curl "), gateway, &std::env::temp_dir());
+    expect_as_shown(&printed, &block("README.md", "json", "published"));
+    let lines = json_lines(&printed);
+    assert_eq!(lines[0]["id"], lines[1]["id"]);
+}
+
+fn members(line: &str) -> Vec<&str> {
+    line.split([',', '{', '}']).filter(|member| !member.is_empty()).collect()
 }

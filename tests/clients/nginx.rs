@@ -5,9 +5,10 @@ use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
+use testkit::manual::block;
 use testkit::{Gateway, Request, Transport, eventually, required_env};
 
-use crate::manual::{aimed_at, block, run_shell};
+use crate::manual::{aimed_at, run_shell};
 use crate::program::Program;
 
 /// What Debian's `nginx.conf` turns on, with every file in the working directory.

@@ -5,9 +5,13 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
+use testkit::in_repository;
+use testkit::manual::block;
 
 use crate::manual::check_readme_example;
-use crate::program::{Program, in_repository, output};
+use crate::program::{Program, output};
+
+const DEPLOYMENT: &str = "docs/deployment.md";
 
 #[test]
 #[ignore = "needs dpkg-dev, systemd-analyze and curl"]
@@ -23,9 +27,10 @@ fn the_debian_package_and_the_archive_run_the_readme_example() {
     run("dpkg-deb", &["--extract", deb, "deb"]);
     check_installation(&scratch.path().join("deb/usr"), &scratch.path().join("deb/etc/sluicegate/sluicegate.toml"));
 
-    run("tar", &["-xf", archive, "--strip-components=1", "--one-top-level=local"]);
-    let prefix = scratch.path().join("local");
-    check_installation(&prefix, &prefix.join("share/sluicegate/sluicegate.toml"));
+    run("tar", &["-xf", archive, "--strip-components=1", "--one-top-level=root/usr/local"]);
+    let root = scratch.path().join("root");
+    finish_archive_installation(&root);
+    check_installation(&root.join("usr/local"), &root.join("etc/sluicegate/sluicegate.toml"));
 }
 
 #[test]
@@ -38,6 +43,15 @@ fn the_sample_config_passes_check_also_with_its_lock_on() {
         let mut check = Command::new(testkit::binary());
         output(check.args(["check", "--listen", listen, "--config"]).arg(file.path()).env("APP_KEY", "k".repeat(16)));
     }
+}
+
+/// The manual's steps after unpacking, with `root` in place of the system's own folders.
+fn finish_archive_installation(root: &Path) {
+    fs::create_dir(root.join("etc")).unwrap();
+    let steps = block(DEPLOYMENT, "sh", "systemd-sysusers").replace("sudo ", "").replace(" /", " ./");
+    let steps = steps.replace("systemd-sysusers", r#"systemd-sysusers --dry-run --root="$PWD" 2>&1"#);
+    let printed = output(Command::new("bash").args(["-ec", &steps]).current_dir(root));
+    assert!(printed.contains("sluicegate"), "{printed}");
 }
 
 fn check_installation(prefix: &Path, config: &Path) {
@@ -57,7 +71,7 @@ fn check_unit(unit: &Path, binary: &Path) {
     let text = ["ExecStart=", "ExecReload="]
         .iter()
         .fold(text, |text, key| text.replace(&format!("{key}sluicegate"), &format!("{key}{}", binary.display())));
-    fs::write(unit, text).unwrap();
+    fs::write(unit, text + &block(DEPLOYMENT, "ini", "[Service]")).unwrap();
     // A key or value that systemd does not know is only a warning.
     let verdict = Command::new("systemd-analyze").arg("verify").arg(unit).output().unwrap();
     let warnings = String::from_utf8_lossy(&verdict.stderr);

@@ -1,11 +1,10 @@
 //! Other programs, as tests run them.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use testkit::{PATIENCE, Signal, required_env};
+use testkit::{PATIENCE, Signal, in_repository, required_env};
 
 /// A running program that is spoken to in lines. Dropping it kills it.
 pub struct Program {
@@ -66,8 +65,4 @@ pub fn node(script: &str) -> Command {
     let mut node = Command::new("node");
     node.env("NODE_PATH", required_env("TEST_NODE_MODULES")).arg(in_repository("tests/clients/programs").join(script));
     node
-}
-
-pub fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

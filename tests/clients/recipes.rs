@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::manual::{block, blocks};
 use testkit::{Gateway, Signal, eventually};
 
-use crate::manual::{aimed_at, block, blocks, check_readme_example, json_lines, run_shell};
+use crate::manual::{aimed_at, check_readme_example, json_lines, run_shell};
 use crate::program::{Program, python};
 
 const RECIPES: &str = "docs/recipes.md";

@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testkit::Gateway;
+use testkit::{Gateway, in_repository};
 
 use crate::manual::json_lines;
-use crate::program::{in_repository, node, output, python};
+use crate::program::{node, output, python};
 
 #[test]
 #[ignore = "needs the CloudEvents SDKs"]

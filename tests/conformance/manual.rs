@@ -2,10 +2,9 @@
 
 use libtest_mimic::Trial;
 use sluicegate::brokers::{Acks, Capabilities, OptionSpec, Replay};
+use testkit::manual::page;
 
 use crate::fixture::capabilities;
-
-const PAGE: &str = include_str!("../../docs/brokers.md");
 
 /// The name of a row, a URL of that kind, and whether this build has the broker.
 const ROWS: &[(&str, &str, bool)] = &[
@@ -25,10 +24,10 @@ pub fn trials() -> Vec<Trial> {
     let built = ROWS.iter().filter(|(_, _, is_built)| *is_built);
     let trial = |&(name, url, _): &(&'static str, &'static str, bool)| {
         Trial::test(format!("manual::{name}"), move || {
-            let broker = capabilities(url);
+            let (broker, page) = (capabilities(url), page("docs/brokers.md"));
             let rows = [consuming(broker), publishing(broker), options(broker)]
                 .map(|cells| format!("| {name} | {} |", cells.join(" | ")));
-            let missing: Vec<String> = rows.into_iter().filter(|row| !PAGE.lines().any(|line| line == row)).collect();
+            let missing: Vec<String> = rows.into_iter().filter(|row| !page.lines().any(|line| line == row)).collect();
             if missing.is_empty() {
                 Ok(())
             } else {

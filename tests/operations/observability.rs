@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use testkit::manual::page;
 use testkit::{Gateway, Transport, eventually};
 
 use crate::status;
@@ -53,7 +54,7 @@ fn callers_cannot_add_series_and_the_manual_names_them_all() {
     }
     assert_eq!(metrics().lines().count(), before.lines().count());
     for name in before.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert!(include_str!("../../docs/operations.md").contains(name), "{name}");
+        assert!(page("docs/operations.md").contains(name), "{name}");
     }
 }
 

@@ -1,4 +1,5 @@
 use serde_json::json;
+use testkit::manual::page;
 use testkit::{Gateway, Signal, Subscriber, Transport, eventually};
 
 use crate::status;
@@ -102,8 +103,13 @@ fn a_bad_file_changes_nothing() {
 fn what_needs_a_restart_is_said_and_left_as_it_is() {
     let gateway = Gateway::with_config(CONFIG);
     let mut subscriber = gateway.subscribe(Transport::Ndjson, "/b");
-    let reference = include_str!("../../docs/configuration.md").split_once("## `[limits]`").unwrap().1;
-    let rows = reference.lines().filter_map(|row| row.strip_prefix("| `")?.split_once('`'));
+    let reference = page("docs/configuration.md");
+    let rows = reference
+        .split_once("## `[limits]`")
+        .unwrap()
+        .1
+        .lines()
+        .filter_map(|row| row.strip_prefix("| `")?.split_once('`'));
     let limits: Vec<_> = rows.map(|(key, rest)| (key, !rest.starts_with(" *"))).collect();
     let value = |key| if key == "max_event_bytes" { 1 } else { 1 << 20 };
     let changes: String = limits.iter().map(|&(key, _)| format!("limits.{key} = {}\n", value(key))).collect();

@@ -12,9 +12,11 @@
 //! ```
 
 mod connection;
+mod files;
 mod frames;
 mod gateway;
 mod launch;
+pub mod manual;
 mod numbered;
 mod relay;
 mod request;
@@ -24,6 +26,7 @@ mod subscriber;
 mod wait;
 
 pub use connection::{Connection, End, Polled};
+pub use files::{authority, files_in, in_repository};
 pub use frames::{Frame, Transport};
 pub use gateway::Gateway;
 pub use launch::{Exit, Launch, OPEN_ROUTE, binary};
