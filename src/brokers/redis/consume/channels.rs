@@ -101,7 +101,8 @@ impl Consumer for ChannelConsumer {
 impl Listener {
     fn hear(&mut self, push: PushInfo) {
         if !matches!(push.kind, PushKind::Message | PushKind::PMessage) {
-            return;
+            // After a change of subscriptions, a true repeat may come by one that the last did not.
+            return self.came_by.clear();
         }
         let mut parts = push.data.into_iter().rev().filter_map(|part| match part {
             Value::BulkString(bytes) => Some(bytes),
