@@ -13,7 +13,7 @@ use crate::http::{self, Head, Lines, Requests, Responses};
 pub const GONE: u16 = 410;
 
 pub enum Channel {
-    Body(Body),
+    Body(Box<Body>),
     Socket(Box<Socket>),
 }
 
@@ -51,22 +51,22 @@ impl Channel {
             bail!(Refusal(status, responses.text().await?));
         }
         let (lines, blocks) = (Lines::default(), (transport == Transport::Sse).then(Blocks::default));
-        Ok(Self::Body(Body { address, subscription, responses, _requests: requests, lines, blocks, commands: None }))
+        let body = Body { address, subscription, responses, _requests: requests, lines, blocks, commands: None };
+        Ok(Self::Body(Box::new(body)))
     }
 
     /// Hands over the events and errors of one read, each with its SSE id, and says whether more may follow.
     /// An end other than in good order is an error. Cancel-safe.
     pub async fn next(&mut self, mut take: impl FnMut(&[u8], Option<&str>)) -> Result<bool> {
-        match self {
-            Self::Socket(socket) => socket.next(|frame| take(frame, None)).await,
-            Self::Body(Body { responses, lines, blocks: None, .. }) => {
-                responses.next(|piece| lines.split(piece, |line| take(line, None))).await
-            }
-            Self::Body(Body { responses, lines, blocks: Some(blocks), .. }) => {
-                let more = responses.next(|piece| lines.split(piece, |line| blocks.read(line, &mut take))).await?;
-                blocks.expiry.take().map_or(Ok(more), |cause| bail!(Refusal(GONE, cause)))
-            }
-        }
+        let Body { responses, lines, blocks, .. } = match self {
+            Self::Socket(socket) => return socket.next(|frame| take(frame, None)).await,
+            Self::Body(body) => &mut **body,
+        };
+        let Some(blocks) = blocks else {
+            return responses.next(|piece| lines.split(piece, |line| take(line, None))).await;
+        };
+        let more = responses.next(|piece| lines.split(piece, |line| blocks.read(line, &mut take))).await?;
+        blocks.expiry.take().map_or(Ok(more), |cause| bail!(Refusal(GONE, cause)))
     }
 
     /// The answer does not matter: an event that has timed out is refused, and comes again.
