@@ -32,7 +32,7 @@ pub struct History {
     pub recovered_at: Ms,
     /// A run that stored fewer events than this has shown nothing.
     pub least_stored: usize,
-    /// Resident bytes, once a second under load, of each gateway process that there has been.
+    /// Resident bytes, once a second until healing, of each gateway process that there has been.
     pub memory: Vec<Vec<u64>>,
     /// Each gateway without clients, before the run and after it.
     pub idle: Vec<[Handles; 2]>,

@@ -81,7 +81,7 @@ async fn publish_through_faults(args: &Args, stage: &Stage, brokers: &mut Broker
         stage.is_healed.set(true);
         stage.history.borrow_mut().healed_at = stage.now();
         stage.note("healed", &"everything");
-        until(|| check::has_progressed(&stage.history.borrow(), &stage.target.guarantees())).await;
+        until(|| has_recovered(stage)).await;
         stage.history.borrow_mut().recovered_at = stage.now();
         stage.note("publishers", &"stopping");
         stage.is_publishing.set(false);
@@ -92,9 +92,16 @@ async fn publish_through_faults(args: &Args, stage: &Stage, brokers: &mut Broker
     Ok(())
 }
 
+fn has_recovered(stage: &Stage) -> bool {
+    let stuck: Vec<_> = check::stuck(&stage.history.borrow(), &stage.target.guarantees()).collect();
+    stuck.iter().for_each(|client| stage.note("waiting for", client));
+    stuck.is_empty()
+}
+
+/// Only until healing. From then on the reader without a group stays, and its feed's history grows to its limit.
 async fn watch_memory(stage: &Stage) -> Result<()> {
     let mut by_process = BTreeMap::<u32, Vec<u64>>::new();
-    while stage.is_publishing.get() {
+    while !stage.is_healed.get() {
         for gateway in &stage.gateways {
             by_process.entry(gateway.pid()).or_default().extend(gateway.resident()?);
         }

@@ -26,12 +26,8 @@ pub fn check(history: &History, guarantees: &Guarantees, findings: &mut Findings
     }
 }
 
-/// Whether an event sent after healing was stored, and each kind of consumer got one.
-pub fn has_progressed(history: &History, guarantees: &Guarantees) -> bool {
-    stuck(history, guarantees).next().is_none()
-}
-
-fn stuck(history: &History, guarantees: &Guarantees) -> impl Iterator<Item = &'static str> {
+/// The kinds of client that have not yet stored, or got, an event sent after healing.
+pub fn stuck(history: &History, guarantees: &Guarantees) -> impl Iterator<Item = &'static str> {
     let first = history.sent.partition_point(|sent| sent.at < history.healed_at);
     let got_one = |sightings: &[Sighting]| sightings.iter().rev().any(|seen| seen.number >= Some(first));
     let has_no_groups = guarantees.keeping == Keeping::Nothing;

@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use self::consuming::has_progressed;
+pub use self::consuming::stuck;
 pub use self::leaks::{has_leaked, memory_trend};
 use super::history::{Fate, Guarantees, History};
 
