@@ -132,3 +132,15 @@ fn a_start_that_a_queue_cannot_honour_is_refused_and_consumes_nothing() {
     }
     assert_eq!(numbers(&take(&gateway, "queue=q&from=earliest", 2)), [0, 1]);
 }
+
+#[test]
+fn a_queue_that_is_no_longer_declared_says_so_and_can_be_read() {
+    let folder = tempfile::TempDir::new().unwrap();
+    publish(&start_in(folder.path(), "queues.old = {}"), "queue=old", [0]);
+    let gateway = start_in(folder.path(), "");
+    for target in ["/events?queue=old", "/events?queue=old&transaction=true"] {
+        let refusal = gateway.post(target).json(&json!(1)).send().expect_error(502, "publish_error");
+        assert!(refusal.contains("`old` is no longer declared"), "{refusal}");
+    }
+    assert_eq!(numbers(&take(&gateway, "queue=old", 1)), [0]);
+}

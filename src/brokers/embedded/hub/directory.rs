@@ -55,6 +55,11 @@ impl Directory {
     /// so it is new messages that a full dead-letter queue holds off.
     pub fn check_room(&self, id: QueueId, bytes: u64) -> Result<(), (u64, String)> {
         let queue = self.profile(id);
+        // No setting can be 0, so this is a queue that the config file has dropped.
+        if queue.policy.max_bytes == 0 {
+            let reason = "is no longer declared in the config file: it can be read to its end, and takes nothing new";
+            return Err((0, format!("the queue `{}` {reason}", queue.name)));
+        }
         if let Some(dead_letter) = queue.dead_letter.map(|id| self.profile(id))
             && dead_letter.room() == 0
         {
