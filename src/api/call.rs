@@ -140,16 +140,6 @@ impl Grant {
     }
 }
 
-impl From<Ending> for ApiError {
-    fn from(ending: Ending) -> Self {
-        match ending {
-            Ending::Draining => Self::unavailable("the gateway is shutting down; call again to go on"),
-            Ending::TokenExpired => Self::unauthorized("the token has expired; call again with a new one"),
-            Ending::RouteChanged => Self::unavailable("the route or its access rules have changed; call again"),
-        }
-    }
-}
-
 /// Looks at the wall clock again each minute, since it may be set while the timer's clock runs on.
 async fn reach(time: SystemTime) {
     while let Ok(left) = time.duration_since(SystemTime::now()) {

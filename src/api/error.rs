@@ -3,6 +3,7 @@
 use ::http::header::RETRY_AFTER;
 use ::http::{HeaderValue, StatusCode};
 
+use super::Ending;
 use crate::brokers::{BrokerError, InvalidOption};
 use crate::engine::CommandError;
 use crate::engine::budget::Spent;
@@ -115,6 +116,16 @@ impl From<CommandError> for ApiError {
         match error {
             CommandError::Broker(error) => Self::consuming(error),
             error @ (CommandError::Misplaced(_) | CommandError::NotOpen(_)) => Self::bad_request(error.to_string()),
+        }
+    }
+}
+
+impl From<Ending> for ApiError {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Draining => Self::unavailable("the gateway is shutting down; call again to go on"),
+            Ending::TokenExpired => Self::unauthorized("the token has expired; call again with a new one"),
+            Ending::RouteChanged => Self::unavailable("the route or its access rules have changed; call again"),
         }
     }
 }

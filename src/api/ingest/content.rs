@@ -5,8 +5,8 @@ use ::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 
 use super::decompress::Decompressor;
-use super::holding::Holding;
 use crate::api::{ApiError, Traffic};
+use crate::engine::budget::Holding;
 use crate::http::{Body, BodyError};
 
 /// A few compressed bytes can be much work, so the shard's other connections get a turn this often.

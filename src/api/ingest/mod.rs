@@ -9,7 +9,6 @@ mod content;
 mod decompress;
 mod envelope;
 mod form;
-mod holding;
 mod lines;
 mod reader;
 mod source;

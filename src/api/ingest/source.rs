@@ -8,7 +8,7 @@ use super::answer::status_of_one;
 use super::content::Content;
 use super::lines::{Line, Lines};
 use super::reader::Reader;
-use crate::api::{ApiError, Ending};
+use crate::api::ApiError;
 use crate::brokers::Destination;
 use crate::engine::budget::Holding;
 use crate::engine::publish::{Ingested, Place, Reason, Tally};
@@ -126,9 +126,4 @@ impl<'a> Source<'a> {
     pub async fn discard(&mut self) {
         self.content.discard().await;
     }
-}
-
-/// Why a body that is still arriving is not read to its end.
-pub fn interruption(ending: Ending) -> ApiError {
-    ending.into()
 }

@@ -4,9 +4,9 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use super::answer::{self, Answer};
-use super::holding::Holding;
-use super::source::{Source, interruption};
+use super::source::Source;
 use crate::api::{ApiError, Call};
+use crate::engine::budget::Holding;
 use crate::engine::publish::{PublishPlan, Staged};
 
 /// Gathering never waits for a broker, so the shard's other connections get a turn this often.
@@ -57,7 +57,7 @@ async fn stage(
         tokio::select! {
             biased;
             received = source.receive() => received?,
-            ending = &mut ending => return Err(interruption(ending)),
+            ending = &mut ending => return Err(ending.into()),
         }
     }
 }

@@ -13,9 +13,9 @@ use monoio::time::{sleep, timeout};
 
 use super::answer::{self, Answer};
 use super::backlog::Backlog;
-use super::holding::Holding;
-use super::source::{Source, interruption};
+use super::source::Source;
 use crate::api::{ApiError, Call, Ending};
+use crate::engine::budget::Holding;
 use crate::engine::publish::{Pipeline, PublishPlan, Tally};
 use crate::event::json::ObjectWriter;
 use crate::http::ResponseStream;
@@ -101,7 +101,7 @@ impl Upload<'_> {
                 self.is_drained = false;
                 self.fault = received.err();
             }
-            ending = ending, if is_arriving => self.fault = Some(interruption(ending)),
+            ending = ending, if is_arriving => self.fault = Some(ending.into()),
             () = self.output.written() => {}
             tally = self.pipeline.results(&mut lines) => self.record(tally, lines).await,
         }

@@ -1,3 +1,0 @@
-//! What a request buffers, counted against the process's budget.
-
-pub use crate::engine::budget::Holding;
