@@ -95,3 +95,27 @@ async fn run(command: Command) -> Result<()> {
         Command::Worker => subject::worker::serve().await,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use testkit::manual::{blocks, pages};
+
+    use super::*;
+
+    /// They take minutes and need servers, so they are only parsed. `tests/scenarios.rs` runs small ones.
+    #[test]
+    fn the_manuals_command_lines_are_understood() {
+        let examples: String = pages().iter().flat_map(|page| blocks(page, "sh")).collect();
+        let examples = examples.replace("$K", "kafka://127.0.0.1:9092");
+        let examples = examples.replace("$BENTO", "name=Bento,url=http://127.0.0.1:4195/post,pid=1,topic=bench");
+        let commands = examples.lines().filter_map(|line| line.split('#').next());
+        let commands: Vec<Vec<&str>> = commands.map(|line| line.split_whitespace().collect()).collect();
+        let ours = Vec::from_iter(
+            commands.iter().filter(|words| words.first().is_some_and(|word| word.ends_with("loadtest"))),
+        );
+        assert!(ours.len() >= 10);
+        for words in ours {
+            assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{words:?}");
+        }
+    }
+}
