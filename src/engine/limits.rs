@@ -14,7 +14,7 @@ pub struct Limits {
     pub max_transaction_bytes: usize,
     /// A batch or an envelope is held in memory and checked whole before any of it is published.
     pub max_batch_bytes: usize,
-    /// How many subscribers of one feed may read on their own to catch up.
+    /// How many catch-up feeds may read the same topics.
     pub max_catch_up_readers: usize,
     /// How long a WebSocket's peer may send nothing, not even a pong.
     pub silent_peer_timeout: Duration,

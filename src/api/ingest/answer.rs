@@ -28,7 +28,7 @@ impl<'a> Answer<'a> {
         let (reason, mut result) = (rejection.reason, Vec::new());
         let input = Ingested { event: Err(rejection), place: Place::default() };
         let tally = Box::pin(publish_one(self.call.link(), &plan.destination, input, false, &mut result)).await;
-        count(self.call, tally);
+        self.call.traffic().answered(tally);
         self.send(status_of_one(tally, Some(reason)), result, None).await;
     }
 
@@ -57,9 +57,4 @@ pub fn status_of_one(tally: Tally, rejection: Option<Reason>) -> StatusCode {
         None if tally.failed > 0 => StatusCode::BAD_GATEWAY,
         None => StatusCode::OK,
     }
-}
-
-pub fn count(call: &Call, tally: Tally) {
-    call.traffic().published(tally.published);
-    call.traffic().failed(tally.failed);
 }

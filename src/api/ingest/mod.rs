@@ -105,6 +105,6 @@ async fn single(call: &Call, plan: &PublishPlan, reader: &Reader<'_>, input: Ing
     if rejection.is_none() {
         call.traffic().publish_latency(began.elapsed());
     }
-    answer::count(call, tally);
+    call.traffic().answered(tally);
     answer.send(answer::status_of_one(tally, rejection), results, plan.errors_only.then_some(tally)).await;
 }

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use super::answer::{self, Answer};
+use super::answer::Answer;
 use super::source::Source;
 use crate::api::{ApiError, Call};
 use crate::engine::budget::Holding;
@@ -26,7 +26,7 @@ pub async fn serve(call: &Call, plan: &PublishPlan, mut source: Source<'_>, answ
     if tally.published > 0 {
         call.traffic().publish_latency(began.elapsed());
     }
-    answer::count(call, tally);
+    call.traffic().answered(tally);
     answer.send(source.status(tally), results, plan.errors_only.then_some(tally)).await;
 }
 

@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use monoio::time::{sleep, timeout};
 
-use super::answer::{self, Answer};
+use super::answer::Answer;
 use super::backlog::Backlog;
 use super::source::Source;
 use crate::api::{ApiError, Call, Ending};
@@ -109,7 +109,7 @@ impl Upload<'_> {
 
     async fn record(&mut self, tally: Tally, lines: Vec<u8>) {
         self.tally += tally;
-        answer::count(self.call, tally);
+        self.call.traffic().answered(tally);
         if let Some(latency) = self.pipeline.take_latency() {
             self.call.traffic().publish_latency(latency);
         }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::api::{ApiError, Grant};
 use crate::brokers::{BrokerError, Outcome};
 use crate::engine::budget::Charge;
-use crate::engine::publish::{Pipeline, PublishPlan, Staged, Tally, from_frame};
+use crate::engine::publish::{Pipeline, PublishPlan, Staged, from_frame};
 use crate::engine::{CommandError, Control};
 
 pub struct Publisher {
@@ -65,7 +65,7 @@ impl Publisher {
         let mut lines = Vec::new();
         let tally = pipeline.results(&mut lines).await;
         pipeline.take_latency().inspect(|&latency| self.grant.traffic().publish_latency(latency));
-        self.count(tally);
+        self.grant.traffic().answered(tally);
         lines
     }
 
@@ -120,12 +120,7 @@ impl Publisher {
     /// The answer to `commit` or `rollback` speaks for all, so only a client that asked gets a line for each.
     fn conclude(&self, staged: Staged, outcomes: Result<Vec<Outcome>, BrokerError>) -> Vec<u8> {
         let mut lines = Vec::new();
-        self.count(staged.write_results(outcomes, &mut lines));
+        self.grant.traffic().answered(staged.write_results(outcomes, &mut lines));
         if self.errors_only { Vec::new() } else { lines }
-    }
-
-    fn count(&self, tally: Tally) {
-        self.grant.traffic().published(tally.published);
-        self.grant.traffic().failed(tally.failed);
     }
 }
