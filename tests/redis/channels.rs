@@ -23,6 +23,22 @@ fn overlapping_globs_bring_each_message_once_and_keep_true_repeats() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn a_true_repeat_comes_after_a_change_of_globs() {
+    let (gateway, stem) = (gateway(&pub_sub_url(), ""), unique("channels"));
+    let (wide, narrow) = (format!("{stem}.*"), format!("{stem}.a"));
+    let mut subscriber = gateway.get("/events?control=true").option("topic", &wide).subscribe(Transport::WebSocket);
+    redis_cli().run(&format!("PUBLISH {narrow} same"));
+    assert_eq!(subscriber.event()["data"], "same");
+    subscriber.command_ok(&json!({"subscribe": {"topics": [narrow]}}));
+    subscriber.command_ok(&json!({"unsubscribe": {"topics": [wide]}}));
+    for payload in ["same", "last"] {
+        redis_cli().run(&format!("PUBLISH {narrow} {payload}"));
+    }
+    assert_eq!(subscriber.event()["data"], "same");
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn receivers_counts_a_shared_feed_once() {
     for (share_feeds, receivers) in [(true, 1), (false, 3)] {
         let (gateway, channel) = (gateway(&pub_sub_url(), &format!("share_feeds = {share_feeds}")), unique("channels"));
