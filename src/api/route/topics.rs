@@ -56,8 +56,10 @@ impl<'a> AllowedTopics<'a> {
     }
 
     pub fn check(&self, option: &str, name: &str) -> Result<(), InvalidOption> {
-        // Brokers read `address::queue` and `a,b` as several names.
-        let mut names = name.split("::").flat_map(|part| part.split(','));
+        // Artemis reads `address::queue` and `a,b` as several names. To other brokers the whole is a name too.
+        let parts = name.split("::").flat_map(|part| part.split(','));
+        let whole = Some(name).filter(|name| self.broker.name != "artemis" && name.contains([':', ',']));
+        let mut names = parts.chain(whole);
         if self.globs.is_empty() || names.all(|name| self.allows(name)) {
             return Ok(());
         }
