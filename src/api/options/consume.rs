@@ -166,7 +166,7 @@ impl Resolver<'_> {
     }
 
     fn check_count(&self, selection: &Selection) -> Result<(), InvalidOption> {
-        let count = selection.topics.len() + selection.patterns.len() + selection.partitions.len();
+        let count = selection.count();
         if count > self.max_topics {
             let reason = format!("names {count} topics, and limits.max_topics_per_subscription is {}", self.max_topics);
             return Err(InvalidOption::new("topics", reason));

@@ -77,10 +77,9 @@ impl Defaults {
 
 impl Overrides {
     pub fn new(broker: &'static Capabilities, names: &[String]) -> Result<Self, InvalidOption> {
-        const SIDES: [Side; 2] = [Side::Publish, Side::Consume];
         let find = |name: &String| {
-            let spec = SIDES.iter().find_map(|&side| table::find(broker, side, name));
-            spec.map(|spec| spec.name).ok_or_else(|| table::not_found(broker, &SIDES, name))
+            let spec = table::BOTH.iter().find_map(|&side| table::find(broker, side, name));
+            spec.map(|spec| spec.name).ok_or_else(|| table::not_found(broker, table::BOTH, name))
         };
         if names.iter().any(|name| name == "*") {
             return Ok(Self::All);

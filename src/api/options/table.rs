@@ -21,7 +21,7 @@ struct Generic {
 
 const PUBLISH: &[Side] = &[Side::Publish];
 const CONSUME: &[Side] = &[Side::Consume];
-const BOTH: &[Side] = &[Side::Publish, Side::Consume];
+pub(super) const BOTH: &[Side] = &[Side::Publish, Side::Consume];
 
 const NATURAL: OptionKind = Integer { min: 0, max: i64::MAX };
 const COUNT: OptionKind = Integer { min: 1, max: 1_000_000 };
