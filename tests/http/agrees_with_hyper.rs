@@ -1,22 +1,18 @@
 //! Our framing against an independent reading of the same bytes.
 
-use std::cell::RefCell;
-use std::convert::Infallible;
-
-use bytes::{Bytes, BytesMut};
-use http::request::Parts;
-use http::{HeaderMap, Method, Response, StatusCode, Uri, Version};
+use bytes::Bytes;
+use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Empty};
-use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use sluicegate::http::framing::{BodyDecoder, Delimiter, HeadDecoder, Persistence, ResponseHead, Terms, frame_chunk};
+use sluicegate::http::framing::{Delimiter, Persistence, ResponseHead, frame_chunk};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::pattern;
+use crate::readers::{self, Seen, block_on, read_by_hyper};
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
@@ -75,19 +71,6 @@ proptest! {
     }
 }
 
-#[derive(Debug, PartialEq)]
-struct Seen {
-    head: (Method, Uri, Version, HeaderMap),
-    body: Vec<u8>,
-    is_whole: bool,
-}
-
-impl Seen {
-    fn new(head: Parts) -> Self {
-        Self { head: (head.method, head.uri, head.version, head.headers), body: Vec::new(), is_whole: false }
-    }
-}
-
 fn data() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![10 => vec(any::<u8>(), 1..40), 1 => (15_000..40_000_usize).prop_map(pattern)]
 }
@@ -120,58 +103,9 @@ fn read_sizes() -> impl Strategy<Value = Vec<usize>> {
     vec(prop_oneof![1..4_usize, 1..100_usize, 1..100_000_usize], 1..8)
 }
 
-fn read_by_us(mut wire: &[u8], read_sizes: &[usize]) -> Vec<Seen> {
-    let mut sizes = read_sizes.iter().cycle();
-    let mut read_more = |input: &mut BytesMut| {
-        let read = sizes.next().and_then(|&size| wire.split_off(..size.min(wire.len()))).unwrap_or_default();
-        input.extend_from_slice(read);
-        !read.is_empty()
-    };
-    let (mut seen, mut input) = (Vec::new(), BytesMut::new());
-    loop {
-        let mut decoder = HeadDecoder::new(64 * 1024);
-        let head = loop {
-            match decoder.decode(&mut input) {
-                Ok(Some(head)) => break head,
-                Ok(None) if read_more(&mut input) => {}
-                _ => return seen,
-            }
-        };
-        let terms = Terms::of(&head).expect("valid framing headers");
-        let (mut request, mut body) = (Seen::new(*head), BodyDecoder::new(terms.length));
-        loop {
-            match body.decode(&mut input) {
-                Ok(Some(piece)) => request.body.extend_from_slice(&piece),
-                Ok(None) if !body.is_done() && read_more(&mut input) => {}
-                _ => break,
-            }
-        }
-        request.is_whole = body.is_done();
-        seen.push(request);
-        if !(body.is_done() && terms.keep_alive) {
-            return seen;
-        }
-    }
-}
-
-fn read_by_hyper(wire: &[u8]) -> Vec<Seen> {
-    let seen = RefCell::new(Vec::new());
-    let service = hyper::service::service_fn(|request: http::Request<Incoming>| async {
-        let (head, mut body) = request.into_parts();
-        let mut request = Seen::new(head);
-        request.is_whole = loop {
-            match body.frame().await {
-                Some(Ok(frame)) => request.body.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                end => break end.is_none(),
-            }
-        };
-        seen.borrow_mut().push(request);
-        Ok::<_, Infallible>(Response::new(Empty::<Bytes>::new()))
-    });
-    let io = TokioIo::new(tokio::io::join(wire, tokio::io::sink()));
-    // An error shows in what was seen.
-    block_on(hyper::server::conn::http1::Builder::new().half_close(true).serve_connection(io, service)).ok();
-    seen.into_inner()
+fn read_by_us(wire: &[u8], read_sizes: &[usize]) -> Vec<Seen> {
+    let (requests, _) = readers::read_by_us(wire, read_sizes, 64 * 1024);
+    requests.into_iter().map(|(request, _)| request).collect()
 }
 
 fn response_read_by_hyper(wire: &[u8]) -> Response<Bytes> {
@@ -190,8 +124,4 @@ fn response_read_by_hyper(wire: &[u8]) -> Response<Bytes> {
         };
         tokio::join!(ask, answer, connection).0
     })
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().expect("a runtime").block_on(future)
 }

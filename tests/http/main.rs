@@ -14,6 +14,7 @@ mod keep_alive;
 mod limits;
 mod listening;
 mod panics;
+mod readers;
 mod refusals;
 mod streaming;
 mod tls;

@@ -10,7 +10,9 @@ mod table;
 mod values;
 
 pub use defaults::{Defaults, Layer, Overrides};
-pub(super) use given::{ACCESS_TOKEN, Given};
-pub(super) use resolve::Resolver;
+pub(super) use given::ACCESS_TOKEN;
 pub use resolve::try_defaults;
 pub use table::{Side, available};
+// Public only for the fuzz targets.
+#[doc(hidden)]
+pub use {given::Given, resolve::Resolver};

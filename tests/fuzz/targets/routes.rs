@@ -1,0 +1,58 @@
+//! Routes to every broker of this build. None is ever connected.
+
+use std::sync::{Arc, LazyLock};
+
+use sluicegate::api::RouteTraffic;
+use sluicegate::api::access::Rights;
+use sluicegate::api::options::Overrides;
+use sluicegate::api::route::{PathPattern, Route, Template};
+use sluicegate::brokers::{self, Context, Settings};
+use sluicegate::engine::{Connection, Limits};
+
+const URLS: &[&str] = &[
+    "embedded://",
+    #[cfg(feature = "amqp10")]
+    "artemis://127.0.0.1",
+    #[cfg(feature = "amqp10")]
+    "solace://127.0.0.1",
+    #[cfg(feature = "kafka")]
+    "kafka://127.0.0.1:9092",
+    #[cfg(feature = "mqtt")]
+    "mqtt://127.0.0.1",
+    #[cfg(feature = "pulsar")]
+    "pulsar://127.0.0.1",
+    #[cfg(feature = "rabbitmq")]
+    "amqp://127.0.0.1",
+    #[cfg(feature = "redis")]
+    "redis://127.0.0.1",
+    #[cfg(feature = "redis")]
+    "redis-streams://127.0.0.1",
+];
+
+static CONNECTIONS: LazyLock<Vec<Arc<Connection>>> = LazyLock::new(|| URLS.iter().copied().map(connection).collect());
+
+/// A route on which callers may set every option.
+pub fn route(broker: u8, allowed_topics: Vec<Template>) -> Route {
+    Route {
+        id: "a".to_owned(),
+        revision: 0,
+        paths: vec![PathPattern::parse("/events").unwrap()],
+        connection: Arc::clone(&CONNECTIONS[usize::from(broker) % URLS.len()]),
+        allow: Rights::ALL,
+        defaults: Default::default(),
+        allowed_overrides: Overrides::All,
+        allowed_topics,
+        access: Default::default(),
+        origins: Default::default(),
+        source: "/a".into(),
+        traffic: RouteTraffic::new(1),
+    }
+}
+
+fn connection(url: &str) -> Arc<Connection> {
+    let limits = Limits::default();
+    let context =
+        Context { name: "a".into(), url: url.into(), data_dir: None, max_event_bytes: limits.max_event_bytes };
+    let (broker, _) = Settings::read(toml::Table::new(), |settings| brokers::configure(&context, settings));
+    Connection::new(context.name, broker.expect(url), limits)
+}
