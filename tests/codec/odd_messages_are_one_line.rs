@@ -108,6 +108,17 @@ fn headers_stay_in_the_event_where_the_broker_has_none() {
     assert_eq!([line(&headerless, None), line(&with_headers, None)], [event.clone(), event]);
 }
 
+#[test]
+fn an_event_at_the_limit_of_members_stays_itself_when_options_add_more() {
+    let extensions = |count| Vec::from_iter((0..count).map(|n| format!(r#""a{n}":1"#))).join(",");
+    for mode in crate::MODES {
+        let rules = Rules { subject: Some("s"), correlation_id: Some("c"), ..in_mode(mode) };
+        let event = read(&encode(rules, &event_with(&extensions(254))).unwrap());
+        assert_eq!([&event["id"], &event["subject"], &event["correlationid"]], ["e1", "s", "c"]);
+        assert!(encode(rules, &event_with(&extensions(255))).is_err());
+    }
+}
+
 fn any_bytes() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![
         prop::collection::vec(any::<u8>(), 0..12),
