@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::api::{ApiError, Grant};
 use crate::brokers::{Partition, Pattern, Selection};
 use crate::engine::{Change, Control};
+use crate::event;
 
 const NAMES: [&str; 8] = ["ack", "nack", "next", "begin", "commit", "rollback", "subscribe", "unsubscribe"];
 
@@ -51,15 +52,16 @@ enum Ids {
 impl Command {
     /// `None` unless the text is a JSON object that has a command's key and cannot be taken for data.
     pub fn parse(text: &[u8]) -> Option<Result<Self, Malformed>> {
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(text).ok()?;
+        let text = str::from_utf8(text).ok()?.trim_start_matches('\u{feff}');
+        let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
         let (name, value) = members.iter().find(|(name, _)| NAMES.contains(&name.as_str()))?;
         if members.contains_key("specversion") {
             return None;
         }
         let malformed = |error| Malformed { error, names_begin: members.contains_key("begin") };
         let command = Self::read(name, value.get());
-        if members.len() == 1 {
+        // The map hides a key that comes twice.
+        if event::json::members(text).count() == 1 {
             return Some(command.map_err(malformed));
         }
         // `{"commit":"9f2c","repo":"x"}` can only be data, but `{"next":true,"page":2}` could be either.
@@ -206,6 +208,7 @@ mod tests {
             (r#"{"ack":7}"#, "as strings"),
             (r#"{"next":false}"#, "only `true`"),
             (r#"{"ack":"a","next":true}"#, "one key"),
+            (r#"{"ack":"a","ack":"b"}"#, "one key"),
             (r#"{"subscribe":{}}"#, "needs names"),
             (r#"{"subscribe":{"topic":"a"}}"#, "unknown field `topic`"),
             (r#"{"subscribe":{"partitions":["a"]}}"#, "partitions"),
