@@ -18,6 +18,8 @@ use crate::brokers::{BrokerError, Client};
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Kafka's pings, 2 s apart, go to idle workers in turn, and would keep four alive for tokio's usual 10 s.
+const IDLE_WORKER: Duration = Duration::from_secs(3);
 
 /// Work for a link's client. It runs in the order sent, and spawns whatever must wait.
 pub(super) type Job = Box<dyn FnOnce(Result<Rc<dyn Client>, BrokerError>) + Send>;
@@ -38,7 +40,8 @@ pub(super) struct FarEnd {
 impl BrokerThread {
     /// Call this from an unpinned thread: the clients' own threads inherit its cores.
     pub fn spawn(shard: usize) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().thread_keep_alive(IDLE_WORKER).enable_all().build()?;
         let (new_links, mut links) = mpsc::unbounded_channel::<FarEnd>();
         std::thread::Builder::new().name(format!("broker-{shard}")).spawn(move || {
             LocalSet::new().block_on(&runtime, async {
