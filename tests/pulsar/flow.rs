@@ -25,7 +25,11 @@ fn large_events_after_small_ones_neither_pile_up_nor_go_missing() {
     let mut stalled = ["", "group=g&"].map(|group| {
         let gateway = gateway_with(&required_env("TEST_PULSAR_URL"), "[limits]\nconsumer_buffer_bytes = 2097152");
         gateway.wait_ready();
-        let subscriber = subscribe(&gateway, &topic, &format!("{group}acks=client&max_in_flight=200&prefetch=1000"));
+        let subscriber = subscribe(
+            &gateway,
+            &topic,
+            &format!("{group}acks=client&max_in_flight=200&prefetch=1000&ack_timeout=600000"),
+        );
         (gateway, subscriber)
     });
     publish(&publisher, &topic, 0..200);

@@ -19,8 +19,10 @@ fn outgrow(rig: &Rig, stream: &str, mut next: u64, past: u64) -> u64 {
             rig.gateway.publish_all(&format!("/events?queue={stream}"), events);
             next += 3;
         }
-        let oldest = rig.subscribe(&format!("queue={stream}&stream=true&from=earliest&take=1")).rest();
-        Some(numbers(&oldest)[0]).filter(|oldest| *oldest > past)
+        // Retention may overtake this reader too, which then gets an error and no number.
+        let oldest = rig.gateway.get(&format!("/events?queue={stream}&stream=true&from=earliest&take=1"));
+        let first = oldest.try_subscribe(Transport::Ndjson).ok()?.message().json();
+        first["data"]["n"].as_u64().filter(|oldest| *oldest > past)
     })
 }
 
