@@ -121,7 +121,7 @@ impl Producer {
         }
         let topic = Topic::new(self.handle.client(), name, self.heeds_runs)?;
         let details = Details::default().text("topic", name);
-        let target = Rc::new(Target { name: name.to_owned(), topic, runs: Runs::new(), details });
+        let target = Rc::new(Target { name: name.to_owned(), topic, runs: Runs::default(), details });
         targets.insert(name.to_owned(), Rc::clone(&target));
         Some(target)
     }
