@@ -120,10 +120,12 @@ impl Subscriber {
             }
         }
         // Even a kept session may lack filters: Mosquitto restores it from an old snapshot after a crash.
-        if !self.is_over() && !self.has_enough() {
-            for filter in self.filters.to_vec() {
-                self.subscribe(filter, self.retained.clone()).await?;
+        for filter in self.filters.to_vec() {
+            // Its backlog arrives meanwhile, and a member that rejoined once sated would swallow messages.
+            if self.is_over() || self.has_enough() {
+                break;
             }
+            self.subscribe(filter, self.retained.clone()).await?;
         }
         self.retained = RetainForwardRule::Never;
         Ok(())
