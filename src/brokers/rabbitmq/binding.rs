@@ -19,9 +19,11 @@ const PREFIXES: &[&str] = &[PREFIX, "cloudEvents_", "ce-"];
 pub const STREAM_OFFSET: &str = "x-stream-offset";
 /// RabbitMQ acts on these, and closes the channel or fails in the queue if they are text.
 const RESERVED_HEADERS: [&str; 3] = ["CC", "BCC", "x-death"];
-/// A stream takes these for properties or for encoded sections. A wrong one closes the connection of the
-/// publisher, or that of every reader from then on.
-const RESERVED_PREFIXES: [&str; 2] = ["x-basic-", "x-amqp-1.0-"];
+/// A stream takes these for properties, and those with the prefix for encoded sections. A wrong one closes the
+/// connection of the publisher, or that of every reader from then on.
+const PROPERTY_HEADERS: [&str; 5] =
+    ["x-basic-app-id", "x-basic-delivery-mode", "x-basic-expiration", "x-basic-priority", "x-basic-type"];
+const SECTION_PREFIX: &str = "x-amqp-1.0-";
 /// A stream closes the connection unless it takes this one's value for text.
 const FILTER_VALUE: &str = "x-stream-filter-value";
 const MAX_FILTER_VALUE_BYTES: usize = 4096;
@@ -114,7 +116,7 @@ pub fn read(topic: &str, delivery: Delivery, offset: Option<u64>) -> Message {
 }
 
 fn check_header(name: &str, value: Option<&[u8]>) -> Result<(), String> {
-    if RESERVED_HEADERS.contains(&name) || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+    if RESERVED_HEADERS.contains(&name) || PROPERTY_HEADERS.contains(&name) || name.starts_with(SECTION_PREFIX) {
         return Err(format!("a header cannot be named `{name:.64}` on rabbitmq, which gives it a meaning"));
     }
     let is_text =

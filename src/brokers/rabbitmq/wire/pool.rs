@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::pin::pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +22,8 @@ const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// RabbitMQ 4 cuts the text of a refusal to 255 characters, and ends the connection if they take more than
 /// 255 bytes. So a longer name that is not ASCII gets a connection of its own.
 const SAFE_NAME_BYTES: usize = 64;
+/// Past so many of those, they are shared, or one caller could use up the broker's sockets.
+const MAX_APART: usize = 32;
 
 pub struct Pool {
     config: Arc<Config>,
@@ -29,6 +31,7 @@ pub struct Pool {
     first: Rc<Connection>,
     /// RabbitMQ allows a connection 2,047 channels by default, and each subscriber has one.
     more: RefCell<Vec<Rc<Connection>>>,
+    apart: Mutex<Vec<Weak<Connection>>>,
     growing: Mutex<()>,
 }
 
@@ -41,18 +44,22 @@ pub struct Lease {
 impl Pool {
     pub async fn open(config: &Arc<Config>, role: &'static str) -> Result<Rc<Self>, BrokerError> {
         let first = Rc::new(transport::connect(config, role).await?);
-        Ok(Rc::new(Self { config: Arc::clone(config), role, first, more: RefCell::default(), growing: Mutex::new(()) }))
+        Ok(Rc::new(Self {
+            config: Arc::clone(config),
+            role,
+            first,
+            more: RefCell::default(),
+            apart: Mutex::default(),
+            growing: Mutex::new(()),
+        }))
     }
 
     /// `name` is the queue or exchange that the channel is for, which RabbitMQ's refusals will quote.
     pub async fn channel(&self, name: &str) -> Result<Lease, BrokerError> {
         let login = &self.config.login;
         let is_ascii = [name, &login.vhost, &login.authority.userinfo.username].iter().all(|text| text.is_ascii());
-        let connection = if is_ascii || name.len() <= SAFE_NAME_BYTES {
-            self.with_room().await?
-        } else {
-            Rc::new(transport::connect(&self.config, self.role).await?)
-        };
+        let connection =
+            if is_ascii || name.len() <= SAFE_NAME_BYTES { self.with_room().await? } else { self.apart().await? };
         Ok(Lease { channel: ask(connection.create_channel()).await?, connection })
     }
 
@@ -72,6 +79,18 @@ impl Pool {
                 };
             }
         }
+    }
+
+    async fn apart(&self) -> Result<Rc<Connection>, BrokerError> {
+        let mut apart = self.apart.lock().await;
+        apart.retain(|connection| connection.upgrade().is_some_and(|connection| connection.status().connected()));
+        let least_used = apart.iter().filter_map(Weak::upgrade).min_by_key(Rc::strong_count);
+        if let Some(connection) = least_used.filter(|_| apart.len() >= MAX_APART) {
+            return Ok(connection);
+        }
+        let connection = Rc::new(transport::connect(&self.config, self.role).await?);
+        apart.push(Rc::downgrade(&connection));
+        Ok(connection)
     }
 
     async fn with_room(&self) -> Result<Rc<Connection>, BrokerError> {
