@@ -60,8 +60,10 @@ impl Command {
         }
         let malformed = |error| Malformed { error, names_begin: members.contains_key("begin") };
         let command = Self::read(name, value.get());
-        // The map hides a key that comes twice.
-        if event::json::members(text).count() == 1 {
+        if members.len() == 1 {
+            // The map hides a key that comes twice.
+            let twice = || ApiError::bad_request(format!("`{name}` comes twice: a command has one key"));
+            let command = if event::json::members(text).count() == 1 { command } else { Err(twice()) };
             return Some(command.map_err(malformed));
         }
         // `{"commit":"9f2c","repo":"x"}` can only be data, but `{"next":true,"page":2}` could be either.
@@ -208,7 +210,8 @@ mod tests {
             (r#"{"ack":7}"#, "as strings"),
             (r#"{"next":false}"#, "only `true`"),
             (r#"{"ack":"a","next":true}"#, "one key"),
-            (r#"{"ack":"a","ack":"b"}"#, "one key"),
+            (r#"{"ack":"a","ack":"b"}"#, "comes twice"),
+            (r#"{"ack":"a","ack":7}"#, "comes twice"),
             (r#"{"subscribe":{}}"#, "needs names"),
             (r#"{"subscribe":{"topic":"a"}}"#, "unknown field `topic`"),
             (r#"{"subscribe":{"partitions":["a"]}}"#, "partitions"),
