@@ -1,6 +1,6 @@
 //! Hands batches to a producer, and gathers its reports into their outcomes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -37,6 +37,7 @@ struct Target {
     name: String,
     topic: Topic,
     runs: Runs,
+    has_answered: Cell<bool>,
     details: Details,
 }
 
@@ -121,7 +122,13 @@ impl Producer {
         }
         let topic = Topic::new(self.handle.client(), name, self.heeds_runs)?;
         let details = Details::default().text("topic", name);
-        let target = Rc::new(Target { name: name.to_owned(), topic, runs: Runs::default(), details });
+        let target = Rc::new(Target {
+            name: name.to_owned(),
+            topic,
+            runs: Runs::default(),
+            has_answered: Cell::new(false),
+            details,
+        });
         targets.insert(name.to_owned(), Rc::clone(&target));
         Some(target)
     }
@@ -168,7 +175,8 @@ impl Flights {
             while let Some(message) = unsent.batch.messages.get(unsent.next) {
                 let Flight { target, partition, .. } = self.flight(unsent.slot);
                 let run = if message.key().is_none() { target.runs.next(self.round) } else { 0 };
-                let receipt = Receipt { slot: unsent.slot, index: unsent.next, run };
+                let receipt =
+                    Receipt { slot: unsent.slot, index: unsent.next, run, knows_leaders: target.has_answered.get() };
                 let headers = binding::headers(message);
                 match target.topic.send(*partition, message.key(), message.payload(), headers, time_ms, receipt) {
                     Ok(()) => self.pace.queued(),
@@ -207,6 +215,7 @@ impl Flights {
             has_offsets &= record.offset() >= 0;
             let Receipt { slot, index, .. } = record.receipt();
             let outcome = self.judge(self.flight(slot), &record, has_offsets);
+            self.flight(slot).target.has_answered.set(true);
             self.pace.reported();
             self.settle(slot, index, outcome);
         }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use rdkafka::bindings as sys;
 
-const PLACE_BITS: u32 = 24;
+const PLACE_BITS: u32 = 23;
 const PLACE_MASK: usize = (1 << PLACE_BITS) - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,17 +14,21 @@ pub struct Receipt {
     pub index: usize,
     /// Messages without a key go to the same partition while this is the same.
     pub run: u16,
+    /// Until a topic has answered, its partitions are still being taken on, and the first would get every run.
+    pub knows_leaders: bool,
 }
 
 impl Receipt {
     pub(super) fn pack(self) -> *const c_void {
         assert!(self.slot | self.index <= PLACE_MASK, "the engine has far fewer messages in flight");
-        std::ptr::without_provenance((usize::from(self.run) << PLACE_BITS | self.slot) << PLACE_BITS | self.index)
+        let choice = usize::from(self.run) << 1 | usize::from(self.knows_leaders);
+        std::ptr::without_provenance((choice << PLACE_BITS | self.slot) << PLACE_BITS | self.index)
     }
 
     pub(super) fn unpack(opaque: *const c_void) -> Self {
-        let word = opaque.addr();
-        Self { slot: word >> PLACE_BITS & PLACE_MASK, index: word & PLACE_MASK, run: (word >> (2 * PLACE_BITS)) as u16 }
+        let (word, choice) = (opaque.addr(), opaque.addr() >> (2 * PLACE_BITS));
+        let (slot, index) = (word >> PLACE_BITS & PLACE_MASK, word & PLACE_MASK);
+        Self { slot, index, run: (choice >> 1) as u16, knows_leaders: choice & 1 == 1 }
     }
 }
 
@@ -44,7 +48,11 @@ pub(super) unsafe extern "C" fn partition(
         // SAFETY: the arguments are those that librdkafka has for any partitioner.
         return unsafe { sys::rd_kafka_msg_partitioner_murmur2(topic, key, key_len, count, topic_opaque, receipt) };
     }
-    let first = i32::from(Receipt::unpack(receipt).run) % count;
+    let Receipt { run, knows_leaders, .. } = Receipt::unpack(receipt);
+    let first = i32::from(run) % count;
+    if !knows_leaders {
+        return first;
+    }
     // SAFETY: a partitioner may ask this of its topic.
     let has_leader = |partition: &i32| unsafe { sys::rd_kafka_topic_partition_available(topic, *partition) } != 0;
     (first..count).chain(0..first).find(has_leader).unwrap_or(first)
@@ -57,7 +65,7 @@ mod tests {
     #[test]
     fn no_field_spills_into_another() {
         for (slot, index, run) in [(PLACE_MASK, 0, 0), (0, PLACE_MASK, 0), (0, 0, u16::MAX), (1, 2, 3)] {
-            let receipt = Receipt { slot, index, run };
+            let receipt = Receipt { slot, index, run, knows_leaders: slot == 1 };
             assert_eq!(Receipt::unpack(receipt.pack()), receipt);
         }
     }
