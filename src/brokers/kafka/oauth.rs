@@ -105,7 +105,7 @@ impl Issuer {
             .root_certs(RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned())))
             .build();
         let agent = ureq::config::Config::builder().tls_config(tls).timeout_global(Some(REQUEST_TIMEOUT)).build();
-        let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let encode = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         let login = format!("{}:{}", encode(&self.client_id), encode(&self.client_secret));
         let scope = self.scope.as_deref().map(|scope| ("scope", scope));
         agent
