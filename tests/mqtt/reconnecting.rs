@@ -114,6 +114,29 @@ fn a_member_is_still_in_its_group_after_a_cut_link_and_nothing_retained_repeats(
     }
 }
 
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_member_that_its_backlog_sates_does_not_join_again() {
+    let (relay, relayed) = Relay::for_url(&url());
+    let (reading, writing, stem) = (gateway(&relayed, ""), gateway(&url(), ""), unique("reconnecting"));
+    let topics = ["a", "b", "c"].map(|last| format!("{stem}/{last}"));
+    let request = reading.get("/events?group=g&take=2").option("topics", topics.join(","));
+    // It reads nothing, and its events are more than the sockets hold, so its call cannot end yet.
+    let mut taker = request.receive_buffer(64 << 10).subscribe(Transport::Ndjson);
+    relay.cut();
+    let large = (0..2).map(|number| json!({"n": number, "padding": "x".repeat(5 << 20)}));
+    writing.publish_all(&format!("/events?topic={}", topics[0]), large);
+    relay.heal();
+    for topic in &topics {
+        eventually("the member has unsubscribed", || !mosquitto().has_subscriber(topic));
+    }
+
+    let mut other = writing.subscribe(Transport::Ndjson, &format!("/events?group=g&topic={}", topics[2]));
+    publish(&writing, &topics[2], 2..10);
+    assert_eq!(numbers(&other.events(8)), Vec::from_iter(2..10));
+    assert_eq!(numbers(&taker.rest()), [0, 1]);
+}
+
 fn await_probe(peer: &Mosquitto, subscriber: &mut Subscriber, topic: &str) {
     eventually("a probe reaches the subscriber", || {
         peer.publish(topic, &[], b"probe");

@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
-use testkit::{encode, expect_events, required_env, unique};
+use testkit::{Relay, encode, expect_events, required_env, unique};
 
 use crate::rabbit::Rabbit;
-use crate::{Rig, connected, expect_refused, part};
+use crate::{Rig, connected, expect_refused, part, rabbit};
 
 /// Runs `mistakes` while another caller publishes and reads, and checks that it gets every event through.
 fn beside_steady_traffic(rig: &Rig, publish: &str, queue: &str, mistakes: impl FnOnce()) {
@@ -114,6 +114,23 @@ fn a_refusal_whose_text_is_too_long_reaches_only_its_caller() {
             }
         }
     });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn names_that_get_connections_of_their_own_share_them_past_32() {
+    let rabbit = rabbit();
+    let (relay, url) = Relay::for_url(&rabbit.url);
+    let rig = Rig { gateway: connected(&url, ""), rabbit };
+    let exchange = encode(&format!("{}{}", unique("exchange"), "€".repeat(30)));
+    rig.rabbit.declare_exchange(&exchange, "fanout");
+    let before = relay.open_connections();
+    let mut readers = Vec::from_iter((0..40).map(|_| rig.subscribe(&format!("exchange={exchange}&acks=client"))));
+    assert_eq!(relay.open_connections() - before, 32);
+    rig.publish(&format!("exchange={exchange}"), 0..2);
+    for reader in &mut readers {
+        expect_events(reader, 0..2);
+    }
 }
 
 #[test]
