@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Redis, for pub/sub and streams. PORT is plain; PORT+1 is TLS and wants a client certificate.
 # Anyone may do anything, but for the user `limited`, who has only the names that start with `open-`.
-# With TEST_SYNC_WRITES=true, a write is synced before its answer.
+# With TEST_SYNC_WRITES=true, a write is synced before its answer. TEST_REDIS_SETTING is one more line of its config.
 set -euo pipefail
 # shellcheck source=tests/brokers/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -29,6 +29,7 @@ tls-ca-cert-file "$dir/tls/ca.pem"
 tls-cert-file "$dir/tls/server.pem"
 tls-key-file "$dir/tls/server.key"
 user limited on >$password ~open-* resetchannels &open-* +@all -@admin -@dangerous
+${TEST_REDIS_SETTING-}
 END
     exec redis-server "$dir/redis.conf"
     ;;

@@ -12,7 +12,7 @@ mod streams;
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use testkit::{Gateway, OPEN_ROUTE, numbers, required_env};
+use testkit::{Gateway, OPEN_ROUTE, encode, numbers, required_env};
 
 use self::cli::RedisCli;
 
@@ -25,7 +25,16 @@ fn pub_sub_url() -> String {
 }
 
 fn streams_url() -> String {
-    pub_sub_url().replacen("://", "-streams://", 1)
+    let [_, streams] = in_both_modes(&pub_sub_url());
+    streams
+}
+
+fn in_both_modes(pub_sub_url: &str) -> [String; 2] {
+    [pub_sub_url.to_owned(), pub_sub_url.replacen("://", "-streams://", 1)]
+}
+
+fn as_limited_user(url: &str, password: &str) -> String {
+    url.replace("://", &format!("://limited:{}@", encode(password)))
 }
 
 /// `settings` continues the connection's table.

@@ -4,9 +4,9 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Relay, eventually, unique};
+use testkit::{Gateway, Relay, Transport, eventually, expect_events, required_env, unique};
 
-use crate::{gateway, publish, redis_cli, streams_url};
+use crate::{as_limited_user, config, gateway, in_both_modes, pub_sub_url, publish, redis_cli, streams_url};
 
 #[test]
 #[ignore = "needs Redis"]
@@ -74,9 +74,67 @@ fn a_late_answer_is_waited_for_and_a_lost_one_is_unknown() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn a_link_that_goes_silent_is_given_up() {
-    let (relay, url) = Relay::for_url(&streams_url());
-    let gateway = gateway(&url, "");
+fn a_late_answer_from_a_channel_is_waited_for_and_a_lost_one_is_unknown() {
+    let (relay, url) = Relay::for_url(&pub_sub_url());
+    let (writing, reading, channel) = (gateway(&url, ""), gateway(&pub_sub_url(), ""), unique("outcomes"));
+    let target = format!("/events?channel={channel}");
+    let mut subscriber = reading.subscribe(Transport::Ndjson, &target);
+    let mut publish_unanswered = |number: u64| {
+        relay.stall_replies();
+        let call = writing.post(&target).json(&json!({"n": number})).open();
+        expect_events(&mut subscriber, number..number + 1);
+        call
+    };
+
+    let mut call = publish_unanswered(0);
+    relay.heal();
+    call.read_response().published();
+
+    let mut call = publish_unanswered(1);
+    relay.cut();
+    let response = call.read_response();
+    assert_eq!((response.status, &response.json()["maybe_published"]), (502, &json!(true)));
+    relay.heal();
+    writing.wait_ready();
+    publish(&writing, &channel, 2..3);
+    expect_events(&mut subscriber, 2..3);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn channels_that_share_a_pipeline_each_get_their_own_answers() {
+    let url = as_limited_user(&pub_sub_url(), &required_env("TEST_REDIS_PASSWORD"));
+    let gateway = Gateway::builder().config(&config(&url, "")).shards(1).start();
+    gateway.wait_ready();
+    let (heard, unheard) = (unique("open"), unique("open"));
+    let mut subscriber = gateway.subscribe(Transport::Ndjson, &format!("/events?channel={heard}"));
+    let events = Vec::from_iter((0..5000).map(|number| json!({"n": number})));
+    thread::scope(|scope| {
+        for (channel, receivers) in [(&*heard, json!(1)), (&unheard, json!(0)), ("shut", Value::Null)] {
+            let (request, events) = (gateway.post(&format!("/events?channel={channel}")), &events);
+            scope.spawn(move || {
+                let results = request.ndjson(events).send().lines();
+                assert_eq!(results.len(), events.len());
+                for result in results {
+                    assert_eq!((&result["details"]["receivers"], result.get("maybe_published")), (&receivers, None));
+                    assert_eq!(result["published"], !receivers.is_null(), "{result}");
+                }
+            });
+        }
+    });
+    expect_events(&mut subscriber, 0..5000);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_link_that_goes_silent_is_given_up_and_a_quiet_one_is_not() {
+    let (relay, url) = Relay::for_url(&pub_sub_url());
+    let [quiet, silent] = [pub_sub_url(), url].map(|url| in_both_modes(&url).map(|url| gateway(&url, "")));
     relay.stall();
-    eventually("the gateway is not ready", || gateway.get("/readyz").send().status == 503);
+    for gateway in &silent {
+        eventually("the gateway is not ready", || gateway.get("/readyz").send().status == 503);
+    }
+    for gateway in &quiet {
+        assert!(!gateway.logs().contains("unavailable"), "{}", gateway.logs());
+    }
 }

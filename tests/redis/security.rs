@@ -1,13 +1,10 @@
 //! TLS, passwords and a restricted user, against the real server.
 
 use serde_json::json;
-use testkit::{Gateway, Transport, encode, numbers, required_env, unique};
+use testkit::{Gateway, Server, Transport, numbers, required_env, unique};
 
-use crate::{config, gateway, pub_sub_url, publish, redis_cli, streams_url};
-
-fn as_limited_user(url: &str, password: &str) -> String {
-    url.replace("://", &format!("://limited:{}@", encode(password)))
-}
+use crate::cli::RedisCli;
+use crate::{as_limited_user, config, gateway, in_both_modes, pub_sub_url, publish, redis_cli, streams_url};
 
 fn password() -> String {
     required_env("TEST_REDIS_PASSWORD")
@@ -27,7 +24,7 @@ const KEY: (&str, &str) = ("key_file", "client.key");
 fn events_travel_over_tls_with_a_client_certificate_and_a_password() {
     let url = required_env("TEST_REDIS_TLS_URL");
     let settings = format!("{}username = 'limited'\npassword = '{}'", tls(&[CA, CERTIFICATE, KEY]), password());
-    for url in [url.replacen("://", "-streams://", 1), url] {
+    for url in in_both_modes(&url) {
         let (gateway, topic) = (gateway(&url, &settings), unique("open"));
         let mut subscriber = gateway.subscribe(Transport::Ndjson, &format!("/events?topic={topic}"));
         publish(&gateway, &topic, 0..2);
@@ -43,12 +40,48 @@ fn a_connection_that_is_turned_away_is_unavailable_and_shows_no_secret() {
         (tls_url.clone(), tls(&[CERTIFICATE, KEY]), "UnknownIssuer"),
         (tls_url, tls(&[CA]), "unavailable"),
         (as_limited_user(&pub_sub_url(), "not-the-password"), String::new(), "cannot log in"),
+        (as_limited_user(&streams_url(), "not-the-password"), String::new(), "cannot log in"),
+        (format!("{}/999", pub_sub_url()), String::new(), "DB index is out of range"),
+        (format!("{}/999", streams_url()), String::new(), "DB index is out of range"),
     ] {
         let gateway = Gateway::with_config(&config(&url, &settings));
         gateway.wait_for_log(cause);
         let response = gateway.post("/events?topic=open-1").json(&json!({})).send();
         let said = response.expect_error(503, "connection_unavailable") + &gateway.logs();
         assert!(!said.contains("not-the-password"), "{said}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_password_alone_logs_in_and_the_lack_of_it_is_named() {
+    let server = Server::start("redis");
+    RedisCli { url: server.url() }.run("CONFIG SET requirepass sesame");
+    for url in in_both_modes(&format!("{}/3", server.url())) {
+        let gateway = gateway(&url, "password = 'sesame'");
+        let mut subscriber = gateway.subscribe(Transport::Ndjson, "/events?topic=t");
+        publish(&gateway, "t", 0..2);
+        assert_eq!(numbers(&subscriber.events(2)), [0, 1]);
+        Gateway::with_config(&config(&url, "")).wait_for_log("Authentication required");
+    }
+}
+
+/// Redis repeats the arguments of a command that it does not know.
+#[test]
+#[ignore = "needs Redis"]
+fn a_login_that_is_not_understood_shows_no_secret() {
+    for command in ["AUTH", "HELLO"] {
+        let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", &format!("rename-command {command} ''"))]);
+        let urls = in_both_modes(&as_limited_user(&server.url(), &password()));
+        // Only a subscriber to channels says `HELLO`.
+        for url in &urls[..if command == "HELLO" { 1 } else { 2 }] {
+            let gateway = Gateway::with_config(&config(url, ""));
+            gateway.wait_for_log(if command == "HELLO" { "connected" } else { "cannot log in" });
+            let said = gateway.get("/events?topic=open-1").send().expect_error(503, "connection_unavailable");
+            assert!(said.contains(command), "{said}");
+            let said = said + &gateway.logs();
+            assert!(!said.contains(&password()), "{said}");
+        }
     }
 }
 

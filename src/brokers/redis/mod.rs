@@ -9,13 +9,13 @@ mod info;
 mod lag;
 mod publish;
 mod session;
+mod vigil;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use self::client::RedisClient;
 use self::config::{Config, Mode};
 use self::entry::EntryId;
 use super::{
@@ -105,6 +105,6 @@ impl Broker for Redis {
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
-        Ok(Rc::new(RedisClient::connect(Arc::clone(&self.0)).await?))
+        client::connect(Arc::clone(&self.0)).await
     }
 }

@@ -1,6 +1,6 @@
 //! One connection to Redis, on which commands keep their order and every call ends.
 
-use std::cell::Cell;
+use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,18 +11,15 @@ use redis::{
     AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, ProtocolVersion, RedisConnectionInfo, RedisError,
     ServerError, ServerErrorKind, Value,
 };
-use tokio::sync::{Semaphore, watch};
-use tokio::task::{AbortHandle, spawn_local, unconstrained};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Semaphore;
+use tokio::task::unconstrained;
+use tokio::time::timeout;
 
 use super::config::Config;
+use super::vigil::{Vigil, closed, silent};
 use crate::brokers::BrokerError;
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
-const PING_PERIOD: Duration = Duration::from_secs(2);
-/// A link without any answer for so many periods is given up. They are counted rather than timed,
-/// so that a pause of the gateway itself is not held against Redis.
-const SILENT_PERIODS: u32 = 4;
 
 /// The answers to a pipeline, refusals included, or the loss of the link.
 pub type Answers = LocalBoxFuture<'static, Result<Vec<Value>, BrokerError>>;
@@ -30,9 +27,7 @@ pub type Answers = LocalBoxFuture<'static, Result<Vec<Value>, BrokerError>>;
 /// It closes when dropped.
 pub struct Session {
     connection: MultiplexedConnection,
-    answered: Rc<Cell<bool>>,
-    ending: watch::Receiver<Option<BrokerError>>,
-    driver: AbortHandle,
+    vigil: Vigil,
 }
 
 impl Session {
@@ -53,7 +48,7 @@ impl Session {
         let session = Rc::clone(self);
         let mut answers = unconstrained(async move {
             let answers = session.connection().send_packed_commands(&commands, 0, commands.len()).await;
-            session.answered.set(true);
+            session.vigil.note_answer();
             answers.map_err(|error| session.ended().unwrap_or_else(|| failure(&error)))
         })
         .boxed_local();
@@ -82,12 +77,11 @@ impl Session {
 
     /// Why the link is gone, if it is.
     pub fn ended(&self) -> Option<BrokerError> {
-        self.ending.borrow().clone()
+        self.vigil.ended()
     }
 
     pub async fn lost(&self) -> BrokerError {
-        let _ = self.ending.clone().wait_for(Option::is_some).await;
-        self.ended().unwrap_or_else(closed)
+        self.vigil.lost().await
     }
 
     async fn open_with(
@@ -107,29 +101,12 @@ impl Session {
         let options = options.set_response_timeout(None).set_pipeline_buffer_size(Semaphore::MAX_PERMITS);
         let opening = async {
             let socket = config.endpoint.dial().await?;
-            let opened = MultiplexedConnection::new_with_config(&login, socket, options).await;
-            opened.map_err(|error| BrokerError::Unavailable(format!("cannot log in to Redis: {error}")))
+            MultiplexedConnection::new_with_config(&login, socket, options).await.map_err(login_failure)
         };
         let (connection, driver) = timeout(OPEN_TIMEOUT, opening).await.map_err(|_| silent())??;
-
-        let answered = Rc::new(Cell::new(true));
-        let (end, ending) = watch::channel(None);
-        let silence = silence(connection.clone(), Rc::clone(&answered));
-        let driver = spawn_local(async move {
-            let cause = tokio::select! {
-                biased;
-                () = driver => closed(),
-                () = silence => silent(),
-            };
-            end.send_replace(Some(cause));
-        });
-        Ok(Rc::new(Self { connection, answered, ending, driver: driver.abort_handle() }))
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.driver.abort();
+        let mut pinged = connection.clone();
+        let ping = async move || drop(pinged.send_packed_command(&redis::cmd("PING")).await);
+        Ok(Rc::new(Self { connection, vigil: Vigil::keep(driver.map(|()| closed()), ping) }))
     }
 }
 
@@ -153,6 +130,12 @@ pub fn failure(error: &RedisError) -> BrokerError {
     }
 }
 
+pub fn login_failure(cause: impl Display) -> BrokerError {
+    let text = format!("cannot log in to Redis: {cause}");
+    // A server that does not know `AUTH` or `HELLO` repeats their arguments, and so the password.
+    BrokerError::Unavailable(text.split(", with args").next().unwrap_or_default().to_owned())
+}
+
 pub fn unexpected_answer() -> BrokerError {
     BrokerError::Refused("Redis gave an answer of an unknown form; streams need Redis 7.0 or later".to_owned())
 }
@@ -162,31 +145,4 @@ fn accepted(answer: Value) -> Result<Value, BrokerError> {
         Value::ServerError(error) => Err(refusal(&error)),
         answer => Ok(answer),
     }
-}
-
-/// Resolves once Redis has stopped answering. A quiet link is asked with `PING`.
-async fn silence(mut connection: MultiplexedConnection, answered: Rc<Cell<bool>>) {
-    let ping = redis::cmd("PING");
-    loop {
-        sleep(PING_PERIOD).await;
-        if answered.replace(false) {
-            continue;
-        }
-        let mut pong = Box::pin(connection.send_packed_command(&ping));
-        let mut silent_periods = 0;
-        while timeout(PING_PERIOD, &mut pong).await.is_err() {
-            silent_periods = if answered.replace(false) { 0 } else { silent_periods + 1 };
-            if silent_periods == SILENT_PERIODS {
-                return;
-            }
-        }
-    }
-}
-
-fn closed() -> BrokerError {
-    BrokerError::Unavailable("the link to Redis was closed".to_owned())
-}
-
-fn silent() -> BrokerError {
-    BrokerError::Unavailable("Redis did not answer in time".to_owned())
 }

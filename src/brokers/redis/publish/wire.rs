@@ -1,0 +1,214 @@
+//! Pipelining of commands whose answer is one line.
+//!
+//! The redis crate packs the commands and parses the answers. Its own connection is not used here,
+//! because it allocates for each command, copies each payload three times and parses every answer,
+//! although nearly all of them repeat the last. For `PUBLISH` that is about a sixth of the gateway's work.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use bytes::{Buf, BytesMut};
+use redis::{Cmd, ErrorKind, RedisResult, Value};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::brokers::redis::session::failure;
+use crate::brokers::redis::vigil::closed;
+use crate::brokers::{Batch, BrokerError};
+
+/// Batches that wait together are written together, up to about so much, which stays in the CPU's cache.
+const WRITE_BYTES: usize = 128 * 1024;
+const READ_BYTES: usize = 8 * 1024;
+
+pub enum Commands {
+    /// A `PUBLISH` for each message.
+    Publish(Batch),
+    One(Cmd),
+}
+
+/// The same answer to so many commands in a row.
+#[derive(Debug, PartialEq)]
+pub struct Run {
+    pub answer: Value,
+    pub count: usize,
+}
+
+/// The queue has no bound of its own: the engine bounds what is in flight.
+#[derive(Clone)]
+pub struct Wire(mpsc::UnboundedSender<(Commands, Reply)>);
+
+type Reply = oneshot::Sender<Vec<Run>>;
+
+/// Commands that have been packed, and their answers so far.
+struct Call {
+    unanswered: usize,
+    runs: Vec<Run>,
+    reply: Reply,
+}
+
+/// The oldest first.
+type Calls = RefCell<VecDeque<Call>>;
+
+impl Wire {
+    /// The future does the reading and writing, and resolves when the link breaks.
+    pub fn over(socket: impl AsyncRead + AsyncWrite) -> (Self, impl Future<Output = BrokerError>) {
+        let (wire, queue) = mpsc::unbounded_channel();
+        let driver = async move {
+            let ((input, output), calls) = (tokio::io::split(socket), Calls::default());
+            let end = tokio::select! {
+                biased;
+                end = write(output, queue, &calls) => end,
+                end = read(input, &calls) => end,
+            };
+            end.map_or_else(|error| failure(&error), |()| closed())
+        };
+        (Self(wire), driver)
+    }
+
+    /// Redis runs commands in the order of these calls. The receiver fails if the link breaks before the last answer.
+    pub fn send(&self, commands: Commands) -> oneshot::Receiver<Vec<Run>> {
+        let (reply, answers) = oneshot::channel();
+        let _ = self.0.send((commands, reply));
+        answers
+    }
+}
+
+impl Commands {
+    /// Appends them to `out`, and says how many they are.
+    fn pack(self, out: &mut Vec<u8>) -> usize {
+        match self {
+            Self::One(command) => {
+                command.write_packed_command(out);
+                1
+            }
+            Self::Publish(batch) => {
+                let (channel, mut command) = (batch.destination.topic.as_deref().unwrap_or_default(), Cmd::new());
+                for message in &batch.messages {
+                    command.clear();
+                    command.arg("PUBLISH").arg(channel).arg(message.payload().unwrap_or_default());
+                    command.write_packed_command(out);
+                }
+                batch.messages.len()
+            }
+        }
+    }
+}
+
+async fn write(
+    mut output: impl AsyncWrite + Unpin,
+    mut queue: mpsc::UnboundedReceiver<(Commands, Reply)>,
+    calls: &Calls,
+) -> RedisResult<()> {
+    let mut packed = Vec::new();
+    while let Some((commands, reply)) = queue.recv().await {
+        match commands.pack(&mut packed) {
+            0 => drop(reply.send(Vec::new())),
+            unanswered => calls.borrow_mut().push_back(Call { unanswered, runs: Vec::new(), reply }),
+        }
+        if packed.len() >= WRITE_BYTES || queue.is_empty() {
+            output.write_all(&packed).await?;
+            // TLS holds back what it could not write at once.
+            output.flush().await?;
+            packed.clear();
+            packed.shrink_to(2 * WRITE_BYTES);
+        }
+    }
+    Ok(())
+}
+
+async fn read(mut input: impl AsyncRead + Unpin, calls: &Calls) -> RedisResult<()> {
+    let mut received = BytesMut::with_capacity(READ_BYTES);
+    while input.read_buf(&mut received).await? > 0 {
+        answer(&mut received, &mut calls.borrow_mut())?;
+        received.reserve(READ_BYTES);
+    }
+    Ok(())
+}
+
+/// Gives the whole lines of `received` to the calls that they answer.
+fn answer(received: &mut BytesMut, calls: &mut VecDeque<Call>) -> RedisResult<()> {
+    while let Some(end) = memchr::memchr(b'\n', received) {
+        let line = &received[..=end];
+        // After anything else, nobody could tell which answer belongs to which command.
+        let (Some(call), b':' | b'+' | b'-') = (calls.front_mut(), line[0]) else {
+            return Err((ErrorKind::Parse, "Redis sent something that answers no command").into());
+        };
+        let answer = redis::parse_redis_value(line)?;
+        let count = received.chunks(line.len()).take(call.unanswered).take_while(|next| *next == line).count();
+        received.advance(count * (end + 1));
+        call.runs.push(Run { answer, count });
+        call.unanswered -= count;
+        if let Some(Call { runs, reply, .. }) = calls.pop_front_if(|call| call.unanswered == 0) {
+            let _ = reply.send(runs);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::brokers::Destination;
+    use crate::event::Message;
+
+    const LINES: [&str; 5] = [":1\r\n", ":2\r\n", ":11\r\n", "+PONG\r\n", "-NOPERM no\r\n"];
+
+    fn publishes(count: usize) -> Commands {
+        let destination = Arc::new(Destination { topic: Some("c".to_owned()), ..Destination::default() });
+        Commands::Publish(Batch { destination, messages: vec![Message::from_payload("x".into()); count] })
+    }
+
+    /// What batches of these sizes are answered by a server that sends `script` in pieces and hangs up.
+    fn converse(sizes: &[usize], script: &str, piece: usize) -> (Vec<Option<Vec<Value>>>, BrokerError) {
+        let (socket, mut server) = tokio::io::duplex(piece);
+        let (wire, driver) = Wire::over(socket);
+        let replies = Vec::from_iter(sizes.iter().map(|&size| wire.send(publishes(size))));
+        let expected = "*3\r\n$7\r\nPUBLISH\r\n$1\r\nc\r\n$1\r\nx\r\n".repeat(sizes.iter().sum());
+        let serve = async move {
+            let mut heard = vec![0; expected.len()];
+            server.read_exact(&mut heard).await.unwrap();
+            assert_eq!(heard, expected.as_bytes());
+            server.write_all(script.as_bytes()).await.ok();
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let (cause, ()) = runtime.block_on(futures_util::future::join(driver, serve));
+        let spread = |runs: Vec<Run>| runs.into_iter().flat_map(|run| vec![run.answer; run.count]).collect();
+        (replies.into_iter().map(|mut reply| reply.try_recv().ok().map(spread)).collect(), cause)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_command_gets_its_own_answer_wherever_the_socket_splits_them(
+            batches in prop::collection::vec(prop::collection::vec(prop::sample::select(&LINES), 0..9), 1..6),
+            piece in 1..80_usize,
+        ) {
+            let sizes = Vec::from_iter(batches.iter().map(Vec::len));
+            let parse = |line: &&str| redis::parse_redis_value(line.as_bytes()).ok();
+            let expected = Vec::from_iter(batches.iter().map(|lines| lines.iter().map(parse).collect()));
+            prop_assert_eq!(converse(&sizes, &batches.concat().concat(), piece).0, expected);
+        }
+    }
+
+    #[test]
+    fn a_batch_whose_answers_are_cut_short_gets_none() {
+        let (answers, cause) = converse(&[1, 2, 1], ":1\r\n:1\r\n:1", 64);
+        assert_eq!((answers, cause), (vec![Some(vec![Value::Int(1)]), None, None], closed()));
+    }
+
+    #[test]
+    fn what_is_no_answer_ends_the_link_and_is_given_to_no_command() {
+        for stray in ["$2\r\n:1\r\n", "*1\r\n:1\r\n", "HTTP/1.1 400\r\n:1\r\n", "\n:1\r\n", ":one\r\n", ":1\n"] {
+            let (answers, cause) = converse(&[1], stray, 64);
+            assert_eq!(answers, [None], "{stray:?}");
+            assert_ne!(cause, closed(), "{stray:?}");
+        }
+        assert!(converse(&[1], ":1\r\n:1\r\n", 64).1.to_string().contains("answers no command"));
+    }
+}
