@@ -4,9 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Gateway, Relay, Transport, eventually, expect_events, required_env, unique};
+use testkit::{Gateway, Relay, Server, Transport, eventually, expect_events, required_env, unique};
 
 use crate::{as_limited_user, config, gateway, in_both_modes, pub_sub_url, publish, redis_cli, streams_url};
+
+const PAST_THE_CRATES_TIMEOUT: Duration = Duration::from_millis(800);
 
 #[test]
 #[ignore = "needs Redis"]
@@ -58,8 +60,7 @@ fn a_late_answer_is_waited_for_and_a_lost_one_is_unknown() {
     };
 
     let mut call = store_unanswered(1);
-    // Past the timeout that the client crate has by default.
-    thread::sleep(Duration::from_millis(800));
+    thread::sleep(PAST_THE_CRATES_TIMEOUT);
     relay.heal();
     call.read_response().published();
 
@@ -87,6 +88,7 @@ fn a_late_answer_from_a_channel_is_waited_for_and_a_lost_one_is_unknown() {
     };
 
     let mut call = publish_unanswered(0);
+    thread::sleep(PAST_THE_CRATES_TIMEOUT);
     relay.heal();
     call.read_response().published();
 
@@ -98,6 +100,17 @@ fn a_late_answer_from_a_channel_is_waited_for_and_a_lost_one_is_unknown() {
     writing.wait_ready();
     publish(&writing, &channel, 2..3);
     expect_events(&mut subscriber, 2..3);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn what_redis_said_before_it_hung_up_on_an_oversized_event_is_passed_on() {
+    let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", "proto-max-bulk-len 1mb")]);
+    let events = [json!(0), json!(1), json!("x".repeat(7 << 20))];
+    let results = gateway(&server.url(), "").post("/events?channel=c").ndjson(&events).send().lines();
+    assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, true, false]);
+    assert!(results[2]["error_description"].as_str().unwrap().contains("invalid bulk length"), "{results:?}");
+    assert_eq!(results[2].get("maybe_published"), None);
 }
 
 #[test]

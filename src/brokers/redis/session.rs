@@ -19,7 +19,7 @@ use super::config::Config;
 use super::vigil::{Vigil, closed, silent};
 use crate::brokers::BrokerError;
 
-const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+pub const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The answers to a pipeline, refusals included, or the loss of the link.
 pub type Answers = LocalBoxFuture<'static, Result<Vec<Value>, BrokerError>>;

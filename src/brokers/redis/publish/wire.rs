@@ -6,11 +6,14 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use redis::{Cmd, ErrorKind, RedisResult, Value};
+use futures_util::FutureExt;
+use redis::{Cmd, ErrorKind, RedisError, RedisResult, Value};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 
 use crate::brokers::redis::session::failure;
 use crate::brokers::redis::vigil::closed;
@@ -19,6 +22,10 @@ use crate::brokers::{Batch, BrokerError};
 /// Batches that wait together are written together, up to about so much, which stays in the CPU's cache.
 const WRITE_BYTES: usize = 128 * 1024;
 const READ_BYTES: usize = 8 * 1024;
+/// The longest answer, apart from the channel's name, which a refusal may quote.
+const ANSWER_BYTES: usize = 4 * 1024;
+/// How long reading goes on after a write has failed: Redis says why before it hangs up.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub enum Commands {
     /// A `PUBLISH` for each message.
@@ -39,11 +46,12 @@ pub struct Wire(mpsc::UnboundedSender<(Commands, Reply)>);
 
 type Reply = oneshot::Sender<Vec<Run>>;
 
-/// Commands that have been packed, and their answers so far.
+/// Commands that have been packed. Dropping it hands over their answers so far.
 struct Call {
     unanswered: usize,
+    longest_answer: usize,
     runs: Vec<Run>,
-    reply: Reply,
+    reply: Option<Reply>,
 }
 
 /// The oldest first.
@@ -55,9 +63,14 @@ impl Wire {
         let (wire, queue) = mpsc::unbounded_channel();
         let driver = async move {
             let ((input, output), calls) = (tokio::io::split(socket), Calls::default());
+            let writing = async {
+                let end = write(output, queue, &calls).await;
+                sleep(LAST_WORDS).await;
+                end
+            };
             let end = tokio::select! {
                 biased;
-                end = write(output, queue, &calls) => end,
+                end = writing => end,
                 end = read(input, &calls) => end,
             };
             end.map_or_else(|error| failure(&error), |()| closed())
@@ -65,31 +78,40 @@ impl Wire {
         (Self(wire), driver)
     }
 
-    /// Redis runs commands in the order of these calls. The receiver fails if the link breaks before the last answer.
-    pub fn send(&self, commands: Commands) -> oneshot::Receiver<Vec<Run>> {
+    /// Redis runs commands in the order of these calls. If the link breaks, the last of them lack an answer.
+    pub fn send(&self, commands: Commands) -> impl Future<Output = Vec<Run>> + use<> {
         let (reply, answers) = oneshot::channel();
         let _ = self.0.send((commands, reply));
-        answers
+        answers.map(Result::unwrap_or_default)
     }
 }
 
-impl Commands {
-    /// Appends them to `out`, and says how many they are.
-    fn pack(self, out: &mut Vec<u8>) -> usize {
-        match self {
-            Self::One(command) => {
+impl Call {
+    /// Appends the commands to `out`.
+    fn pack(commands: Commands, reply: Reply, out: &mut Vec<u8>) -> Self {
+        let (unanswered, quotable) = match commands {
+            Commands::One(command) => {
                 command.write_packed_command(out);
-                1
+                (1, 0)
             }
-            Self::Publish(batch) => {
+            Commands::Publish(batch) => {
                 let (channel, mut command) = (batch.destination.topic.as_deref().unwrap_or_default(), Cmd::new());
                 for message in &batch.messages {
                     command.clear();
                     command.arg("PUBLISH").arg(channel).arg(message.payload().unwrap_or_default());
                     command.write_packed_command(out);
                 }
-                batch.messages.len()
+                (batch.messages.len(), channel.len())
             }
+        };
+        Self { unanswered, longest_answer: ANSWER_BYTES + quotable, runs: Vec::new(), reply: Some(reply) }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(std::mem::take(&mut self.runs));
         }
     }
 }
@@ -101,9 +123,9 @@ async fn write(
 ) -> RedisResult<()> {
     let mut packed = Vec::new();
     while let Some((commands, reply)) = queue.recv().await {
-        match commands.pack(&mut packed) {
-            0 => drop(reply.send(Vec::new())),
-            unanswered => calls.borrow_mut().push_back(Call { unanswered, runs: Vec::new(), reply }),
+        let call = Call::pack(commands, reply, &mut packed);
+        if call.unanswered > 0 {
+            calls.borrow_mut().push_back(call);
         }
         if packed.len() >= WRITE_BYTES || queue.is_empty() {
             output.write_all(&packed).await?;
@@ -129,20 +151,22 @@ async fn read(mut input: impl AsyncRead + Unpin, calls: &Calls) -> RedisResult<(
 fn answer(received: &mut BytesMut, calls: &mut VecDeque<Call>) -> RedisResult<()> {
     while let Some(end) = memchr::memchr(b'\n', received) {
         let line = &received[..=end];
-        // After anything else, nobody could tell which answer belongs to which command.
         let (Some(call), b':' | b'+' | b'-') = (calls.front_mut(), line[0]) else {
-            return Err((ErrorKind::Parse, "Redis sent something that answers no command").into());
+            return Err(stray());
         };
         let answer = redis::parse_redis_value(line)?;
         let count = received.chunks(line.len()).take(call.unanswered).take_while(|next| *next == line).count();
         received.advance(count * (end + 1));
         call.runs.push(Run { answer, count });
         call.unanswered -= count;
-        if let Some(Call { runs, reply, .. }) = calls.pop_front_if(|call| call.unanswered == 0) {
-            let _ = reply.send(runs);
-        }
+        calls.pop_front_if(|call| call.unanswered == 0);
     }
-    Ok(())
+    if received.len() > calls.front().map_or(0, |call| call.longest_answer) { Err(stray()) } else { Ok(()) }
+}
+
+/// It ends the link, since nobody could tell any more which answer belongs to which command.
+fn stray() -> RedisError {
+    (ErrorKind::Parse, "Redis sent something that answers no command").into()
 }
 
 #[cfg(test)]
@@ -164,7 +188,7 @@ mod tests {
     }
 
     /// What batches of these sizes are answered by a server that sends `script` in pieces and hangs up.
-    fn converse(sizes: &[usize], script: &str, piece: usize) -> (Vec<Option<Vec<Value>>>, BrokerError) {
+    fn converse(sizes: &[usize], script: &str, piece: usize) -> (Vec<Vec<Value>>, BrokerError) {
         let (socket, mut server) = tokio::io::duplex(piece);
         let (wire, driver) = Wire::over(socket);
         let replies = Vec::from_iter(sizes.iter().map(|&size| wire.send(publishes(size))));
@@ -175,10 +199,10 @@ mod tests {
             assert_eq!(heard, expected.as_bytes());
             server.write_all(script.as_bytes()).await.ok();
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let (cause, ()) = runtime.block_on(futures_util::future::join(driver, serve));
         let spread = |runs: Vec<Run>| runs.into_iter().flat_map(|run| vec![run.answer; run.count]).collect();
-        (replies.into_iter().map(|mut reply| reply.try_recv().ok().map(spread)).collect(), cause)
+        (replies.into_iter().map(|reply| spread(reply.now_or_never().unwrap())).collect(), cause)
     }
 
     proptest! {
@@ -190,23 +214,26 @@ mod tests {
             piece in 1..80_usize,
         ) {
             let sizes = Vec::from_iter(batches.iter().map(Vec::len));
-            let parse = |line: &&str| redis::parse_redis_value(line.as_bytes()).ok();
-            let expected = Vec::from_iter(batches.iter().map(|lines| lines.iter().map(parse).collect()));
+            let parse = |line: &&str| redis::parse_redis_value(line.as_bytes()).unwrap();
+            let expected = Vec::from_iter(batches.iter().map(|lines| lines.iter().map(parse).collect::<Vec<_>>()));
             prop_assert_eq!(converse(&sizes, &batches.concat().concat(), piece).0, expected);
         }
     }
 
     #[test]
-    fn a_batch_whose_answers_are_cut_short_gets_none() {
+    fn a_batch_whose_answers_are_cut_short_gets_the_whole_ones() {
         let (answers, cause) = converse(&[1, 2, 1], ":1\r\n:1\r\n:1", 64);
-        assert_eq!((answers, cause), (vec![Some(vec![Value::Int(1)]), None, None], closed()));
+        assert_eq!((answers, cause), (vec![vec![Value::Int(1)], vec![Value::Int(1)], vec![]], closed()));
     }
 
     #[test]
     fn what_is_no_answer_ends_the_link_and_is_given_to_no_command() {
-        for stray in ["$2\r\n:1\r\n", "*1\r\n:1\r\n", "HTTP/1.1 400\r\n:1\r\n", "\n:1\r\n", ":one\r\n", ":1\n"] {
+        let endless = "+".repeat(2 * ANSWER_BYTES);
+        for stray in
+            [&endless, "$2\r\n:1\r\n", "*1\r\n:1\r\n", "HTTP/1.1 400\r\n:1\r\n", "\n:1\r\n", ":one\r\n", ":1\n"]
+        {
             let (answers, cause) = converse(&[1], stray, 64);
-            assert_eq!(answers, [None], "{stray:?}");
+            assert_eq!(answers, [[]], "{stray:?}");
             assert_ne!(cause, closed(), "{stray:?}");
         }
         assert!(converse(&[1], ":1\r\n:1\r\n", 64).1.to_string().contains("answers no command"));
