@@ -21,6 +21,7 @@ fn an_answer_that_is_lost_is_unknown_and_is_not_sent_again() {
         call.join().expect("a result")
     });
     assert_eq!((&result["published"], &result["maybe_published"]), (&json!(false), &json!(true)), "{result}");
+    gateway.wait_not_ready();
     relay.heal();
     gateway.wait_ready();
     publish(&gateway, &format!("queue={queue}"), 2..3);

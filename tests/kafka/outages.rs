@@ -82,7 +82,7 @@ fn a_reply_that_never_comes_is_an_unknown_outcome_and_streams_resume_without_a_g
     let answer = call.read_response();
     assert!(answer.expect_error(502, "publish_error").contains("link to Kafka was lost"));
     assert_eq!(answer.json()["maybe_published"], true);
-    assert_eq!(link.gateway.get("/readyz").send().status, 503);
+    link.gateway.wait_not_ready();
 
     let log = link.gateway.logs();
     assert!(log.matches("librdkafka").count() < 10, "each attempt to connect is logged:\n{log}");
@@ -101,7 +101,7 @@ fn a_reply_that_never_comes_is_an_unknown_outcome_and_streams_resume_without_a_g
 fn a_silent_network_is_noticed_on_an_idle_link() {
     let link = Link::new();
     link.relay.stall();
-    eventually("the gateway is not ready", || link.gateway.get("/readyz").send().status == 503);
+    link.gateway.wait_not_ready();
     link.relay.heal();
     link.gateway.wait_ready();
     link.topic.fill(&link.gateway, "", 1..2);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Relay, Transport, eventually, numbers, required_env, unique};
+use testkit::{Relay, Transport, numbers, required_env, unique};
 
 use crate::{as_limited_user, expect_never_disconnected, gateway, in_both_versions, mosquitto, publish, url};
 
@@ -151,5 +151,5 @@ fn a_link_that_goes_silent_is_given_up_and_what_never_left_is_refused() {
     // Mosquitto's receive maximum is 20.
     let unknown = Vec::from_iter(results.iter().map(|result| result["maybe_published"] == true));
     assert_eq!(unknown, Vec::from_iter((0..30).map(|index| index < 20)));
-    eventually("the gateway is not ready", || gateway.get("/readyz").send().status == 503);
+    gateway.wait_not_ready();
 }

@@ -58,7 +58,7 @@ fn readiness_drops_first_and_a_second_signal_cuts_the_wait_short() {
     let mut gateway = Gateway::with_config("limits.drain_delay_ms = 600000");
     let mut subscriber = gateway.subscribe(Transport::Ndjson, "/events/a");
     gateway.signal(Signal::TERM);
-    eventually("readiness drops", || gateway.get("/readyz").send().status == 503);
+    gateway.wait_not_ready();
     assert_eq!(gateway.get("/healthz").send().status, 200);
     gateway.publish("/events/a", &json!(1));
     assert_eq!(subscriber.event()["data"], 1);

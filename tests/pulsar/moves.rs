@@ -84,7 +84,7 @@ fn acknowledgements_that_the_broker_never_got_are_sent_again() {
     let events = expect_events(&mut member, 0..5);
     relay.stall();
     member.ack_all(&events);
-    eventually("the silence is noticed", || gateway.get("/readyz").send().status == 503);
+    gateway.wait_not_ready();
     relay.cut();
     assert_eq!(stats(&topic)["subscriptions"]["g"]["msgBacklog"], 5);
     relay.heal();

@@ -179,7 +179,7 @@ fn a_silent_link_ends_the_subscription_and_returns_its_events() {
     expect_events(&mut worker, 0..2);
     relay.stall();
     assert_eq!(read_to_fault(&mut worker).1["error"], "connection_unavailable");
-    eventually("the gateway knows", || rig.gateway.get("/readyz").send().status == 503);
+    rig.gateway.wait_not_ready();
     relay.heal();
     rig.gateway.wait_ready();
     expect_events(&mut rig.subscribe(&queue), 0..2);

@@ -68,6 +68,7 @@ fn a_late_answer_is_waited_for_and_a_lost_one_is_unknown() {
     relay.cut();
     let response = call.read_response();
     assert_eq!((response.status, &response.json()["maybe_published"]), (502, &json!(true)));
+    gateway.wait_not_ready();
     relay.heal();
     gateway.wait_ready();
     assert_eq!(redis_cli().run(&format!("XLEN {stream}")), 2, "the event was sent again");
@@ -96,6 +97,7 @@ fn a_late_answer_from_a_channel_is_waited_for_and_a_lost_one_is_unknown() {
     relay.cut();
     let response = call.read_response();
     assert_eq!((response.status, &response.json()["maybe_published"]), (502, &json!(true)));
+    writing.wait_not_ready();
     relay.heal();
     writing.wait_ready();
     publish(&writing, &channel, 2..3);
@@ -145,7 +147,7 @@ fn a_link_that_goes_silent_is_given_up_and_a_quiet_one_is_not() {
     let [quiet, silent] = [pub_sub_url(), url].map(|url| in_both_modes(&url).map(|url| gateway(&url, "")));
     relay.stall();
     for gateway in &silent {
-        eventually("the gateway is not ready", || gateway.get("/readyz").send().status == 503);
+        gateway.wait_not_ready();
     }
     for gateway in &quiet {
         assert!(!gateway.logs().contains("unavailable"), "{}", gateway.logs());

@@ -125,7 +125,7 @@ fn expect_unavailable(rig: &Rig, place: &Place, last_event_id: &str) {
         response.expect_error(503, "connection_unavailable");
         assert!(response.header("retry-after").is_some(), "{:?}", response.headers);
     };
-    eventually("the gateway is not ready", || rig.gateway.get("/readyz").send().status == 503);
+    rig.gateway.wait_not_ready();
     // Each shard learns of it by itself. Until then a publish may fail in another way, but never succeed.
     let mut in_a_row = 0;
     eventually("every shard knows", || {

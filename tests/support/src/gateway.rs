@@ -112,6 +112,13 @@ impl Gateway {
         eventually("the gateway is ready", || self.get("/readyz").send().status == 200);
     }
 
+    /// Waits until `/readyz` says 503. A result may tell of a lost link before that, so call this before the broker
+    /// comes back, or [`Self::wait_ready`] may take the old link for the new one.
+    #[track_caller]
+    pub fn wait_not_ready(&self) {
+        eventually("the gateway is not ready", || self.get("/readyz").send().status == 503);
+    }
+
     /// All that it has written to stderr, over restarts too.
     pub fn logs(&self) -> String {
         read(self.dir.path(), STDERR)
