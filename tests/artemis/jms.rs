@@ -24,7 +24,7 @@ impl Jms {
         let mut process = self.process.lock().expect("no earlier request broke the peer");
         let child = process.get_or_insert_with(|| {
             let mut java = Command::new("java");
-            java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]).args(&self.arguments);
+            java.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:TieredStopAtLevel=1"]).args(&self.arguments);
             java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("java runs")
         });
         child.stdin.as_mut().expect("a pipe").write_all(format!("{request}\n").as_bytes()).expect("the peer reads");

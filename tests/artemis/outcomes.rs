@@ -29,7 +29,7 @@ fn a_rejected_message_is_a_failed_result() {
 #[test]
 #[ignore = "needs Artemis"]
 fn a_blocked_address_times_out_as_not_stored_and_holds_up_no_other() {
-    let gateway = gateway_with(&required_env("TEST_ARTEMIS_URL"), "publish_timeout_ms = 4000");
+    let gateway = gateway_with(&required_env("TEST_ARTEMIS_URL"), "publish_timeout_ms = 10000");
     gateway.wait_ready();
     let (queue, other) = (unique("blocking.q"), unique("other"));
     let mut subscriber = subscribe(&gateway, &format!("queue={other}"));

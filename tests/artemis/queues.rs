@@ -92,7 +92,9 @@ fn an_event_of_a_queue_that_was_left_can_still_be_acknowledged() {
     worker.ack(&events[0]);
     worker.nack(&events[1]);
     eventually("the consumer is gone", || JMS.held(&queue).is_empty());
-    assert_eq!(numbers(&subscribe(&gateway, &format!("queue={queue}&poll_timeout=1000")).rest()), [1]);
+    let mut successor = subscribe(&gateway, &format!("queue={queue}"));
+    expect_events(&mut successor, 1..2);
+    successor.expect_silence(QUIET);
 }
 
 #[test]

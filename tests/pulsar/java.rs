@@ -34,7 +34,12 @@ impl Java {
 
     fn start(&self) -> (Child, BufReader<ChildStdout>) {
         let mut java = Command::new("java");
-        java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.util.logging.config.file=/dev/null"]);
+        java.args([
+            "-XX:+UseSerialGC",
+            "-XX:-UsePerfData",
+            "-XX:TieredStopAtLevel=1",
+            "-Djava.util.logging.config.file=/dev/null",
+        ]);
         java.arg(format!("-Dlog4j2.configurationFile={FILES}/log4j2.properties"));
         java.args(["-cp", &format!("{}/*", self.jars), &format!("{FILES}/Peer.java"), &self.url]);
         let mut child = java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("java runs");

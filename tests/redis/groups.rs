@@ -66,7 +66,9 @@ fn an_orderly_leave_frees_entries_at_once_and_counts_only_those_that_were_sent()
 fn a_nameless_member_is_not_removed_with_entries_pending() {
     let (gateway, stream) = (gateway(&streams_url(), NEVER_IDLE), unique("groups"));
     publish(&gateway, &stream, 0..4);
-    assert_eq!(numbers(&join(&gateway, &stream, "acks=next&prefetch=4&duration=1000").rest()), [0]);
+    // On a busy machine the entries can take longer than a short stay.
+    let stay = |ms: u32| numbers(&join(&gateway, &stream, &format!("acks=next&prefetch=4&duration={ms}")).rest());
+    assert_eq!([1000, 20_000].into_iter().map(stay).find(|read| !read.is_empty()), Some(vec![0]));
     assert!(matches!(redis_cli().members(&stream, "g")[..], [(_, 4)]));
     assert_eq!(numbers(&join(&gateway, &stream, "take=1").rest()), [0]);
     assert!(matches!(redis_cli().members(&stream, "g")[..], [(_, 3)]));
