@@ -1,7 +1,7 @@
 //! A broker that goes silent is noticed, and nothing is claimed that it did not say.
 
 use serde_json::json;
-use testkit::{Relay, eventually, expect_events, required_env, unique};
+use testkit::{Relay, Server, Signal, eventually, expect_events, required_env, unique};
 
 use crate::{count, gateway_with, publish, subscribe};
 
@@ -47,4 +47,20 @@ fn silence_is_an_outage_even_in_a_blocked_write_but_idleness_is_not() {
     publish(&idle, &query, 0..1);
     expect_events(&mut patient, 0..1);
     assert!(!idle.logs().contains("unavailable"));
+}
+
+#[test]
+#[ignore = "needs Artemis"]
+fn a_broker_that_stops_in_good_order_ends_its_streams_with_the_cause_in_plain_words() {
+    let server = Server::start("artemis");
+    let gateway = gateway_with(&server.url(), "");
+    gateway.wait_ready();
+    // Several, since the socket's end may overtake the broker's goodbye.
+    let subscribers = [(); 4].map(|()| subscribe(&gateway, "queue=q"));
+    server.signal(Signal::TERM);
+    for mut subscriber in subscribers {
+        let error = subscriber.message().json();
+        assert_eq!(error["error"], "connection_unavailable", "{error}");
+        assert!(error["error_description"].as_str().is_some_and(|text| !text.contains(['(', '{'])), "{error}");
+    }
 }

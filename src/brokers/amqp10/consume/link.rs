@@ -114,6 +114,7 @@ impl Link {
                 self.node.terminus,
                 describe(&reason)
             ))),
+            Err(RecvError::LinkStateError(LinkStateError::SessionStopped(reason))) => Err(wire.stopped(&reason)),
             Err(error) => Err(wire.broken(error)),
         })
     }

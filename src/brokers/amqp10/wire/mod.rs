@@ -6,8 +6,8 @@ mod pump;
 use std::fmt::Display;
 use std::time::Duration;
 
-use fe2o3_amqp::connection::{ConnectionHandle, OpenError};
-use fe2o3_amqp::link::{ReceiverAttachError, SenderAttachError};
+use fe2o3_amqp::connection::{ConnectionHandle, ConnectionStopReason, OpenError};
+use fe2o3_amqp::link::{ReceiverAttachError, SenderAttachError, SessionStopReason};
 use fe2o3_amqp::sasl_profile::SaslProfile;
 use fe2o3_amqp::session::SessionHandle;
 use fe2o3_amqp::types::definitions;
@@ -97,6 +97,21 @@ impl Wire {
         BrokerError::Unavailable(format!("the link to {} failed: {cause}", self.broker))
     }
 
+    /// fe2o3-amqp's own text for this is a dump of its types.
+    pub fn stopped(&self, reason: &SessionStopReason) -> BrokerError {
+        match reason {
+            SessionStopReason::RemoteEndedWithError(error)
+            | SessionStopReason::ConnectionStopped(ConnectionStopReason::RemoteClosedWithError(error)) => {
+                self.broken(format!("the broker closed it: {}", describe(error)))
+            }
+            SessionStopReason::EndedWithError(error)
+            | SessionStopReason::ConnectionStopped(ConnectionStopReason::ClosedWithError(error)) => {
+                self.broken(describe(error))
+            }
+            _ => self.broken("it was closed"),
+        }
+    }
+
     /// Gives the connection up without a word.
     pub fn cut(&self) {
         self.pump.stop();
@@ -113,8 +128,9 @@ impl Wire {
     }
 }
 
+/// The broker's words, or else the name that AMQP gives the condition.
 pub fn describe(reason: &definitions::Error) -> String {
-    reason.description.clone().unwrap_or_else(|| format!("{:?}", reason.condition))
+    reason.description.clone().unwrap_or_else(|| serde_json::json!(reason.condition).to_string())
 }
 
 impl Refusal for SenderAttachError {
