@@ -48,6 +48,7 @@ pub struct StreamPlan {
     /// Where a WebSocket's frames go, or why they cannot be published.
     pub publish: Result<PublishPlan, ApiError>,
     pub publish_results: bool,
+    pub has_publish_topic: bool,
 }
 
 /// Why the gateway ends a stream that its client would have kept.

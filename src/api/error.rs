@@ -98,6 +98,8 @@ impl ApiError {
             BrokerError::Refused(_) | BrokerError::Unknown(_) => {
                 Self::new(StatusCode::BAD_GATEWAY, refused, description)
             }
+            BrokerError::NotFound(_) => Self::not_found(description),
+            BrokerError::TooLarge(_) => Self::too_large(description),
             BrokerError::PositionExpired(_) => Self::new(StatusCode::GONE, "position_expired", description),
             BrokerError::SlowConsumer => Self::new(StatusCode::BAD_GATEWAY, "slow_consumer", description),
             BrokerError::Invalid(_) => Self::bad_request(description),

@@ -9,6 +9,12 @@ pub enum BrokerError {
     /// The broker answered, and said no.
     #[error("{0}")]
     Refused(String),
+    /// The broker has no group or topic of that name.
+    #[error("{0}")]
+    NotFound(String),
+    /// A transaction holds a message that is larger than the broker takes.
+    #[error("{0}")]
+    TooLarge(String),
     /// The call may or may not have taken effect.
     #[error("{0}")]
     Unknown(String),

@@ -28,8 +28,12 @@ pub struct Batch {
 pub enum Outcome {
     /// The broker has said that it took the message.
     Stored(Details),
-    /// The message is certainly not stored.
+    /// The message is certainly not stored, and a later try may work.
     Refused(String),
+    /// Not stored, and never will be: it is larger than the broker takes there.
+    TooLarge(String),
+    /// Not stored, and never will be: the message or its options break a rule of the broker.
+    Invalid(String),
     /// The message may be stored or not, and is not sent again.
     Unknown(String),
 }

@@ -25,11 +25,11 @@ impl<'a> Answer<'a> {
 
     /// The request as a whole is no event. The body is a result line, which is an error object too.
     pub async fn reject(self, rejection: Rejection, plan: &PublishPlan) {
-        let (reason, mut result) = (rejection.reason, Vec::new());
+        let mut result = Vec::new();
         let input = Ingested { event: Err(rejection), place: Place::default() };
         let tally = Box::pin(publish_one(self.call.link(), &plan.destination, input, false, &mut result)).await;
         self.call.traffic().answered(tally);
-        self.send(status_of_one(tally, Some(reason)), result, None).await;
+        self.send(status_of_one(tally), result, None).await;
     }
 
     /// All the results at once.
@@ -49,8 +49,8 @@ impl<'a> Answer<'a> {
 }
 
 /// SDKs and webhook senders read only the status, so for one event it tells the outcome.
-pub fn status_of_one(tally: Tally, rejection: Option<Reason>) -> StatusCode {
-    match rejection {
+pub fn status_of_one(tally: Tally) -> StatusCode {
+    match tally.rejection {
         Some(Reason::Invalid | Reason::BadOption) => StatusCode::BAD_REQUEST,
         Some(Reason::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
         Some(Reason::Forbidden) => StatusCode::FORBIDDEN,

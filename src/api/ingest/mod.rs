@@ -93,7 +93,7 @@ fn is_proxied(head: &Parts) -> bool {
 }
 
 async fn single(call: &Call, plan: &PublishPlan, reader: &Reader<'_>, input: Ingested, answer: Answer<'_>) {
-    let rejection = input.event.as_ref().err().map(|rejection| rejection.reason);
+    let is_sent = input.event.is_ok();
     let (mut results, began) = (Vec::new(), Instant::now());
     let tally = if plan.transaction {
         let mut staged = Staged::new(plan.errors_only);
@@ -102,9 +102,9 @@ async fn single(call: &Call, plan: &PublishPlan, reader: &Reader<'_>, input: Ing
     } else {
         publish_one(call.link(), reader.destination(), input, plan.errors_only, &mut results).await
     };
-    if rejection.is_none() {
+    if is_sent {
         call.traffic().publish_latency(began.elapsed());
     }
     call.traffic().answered(tally);
-    answer.send(answer::status_of_one(tally, rejection), results, plan.errors_only.then_some(tally)).await;
+    answer.send(answer::status_of_one(tally), results, plan.errors_only.then_some(tally)).await;
 }

@@ -11,7 +11,7 @@ use super::reader::Reader;
 use crate::api::ApiError;
 use crate::brokers::Destination;
 use crate::engine::budget::Holding;
-use crate::engine::publish::{Ingested, Place, Reason, Tally};
+use crate::engine::publish::{Ingested, Place, Tally};
 
 pub struct Source<'a> {
     content: Content<'a>,
@@ -22,22 +22,12 @@ pub struct Source<'a> {
     surveyed: Option<Box<Ingested>>,
     has_arrived: bool,
     inputs: u64,
-    last_rejection: Option<Reason>,
 }
 
 impl<'a> Source<'a> {
     pub fn of_lines(content: Content<'a>, reader: Reader<'a>) -> Self {
         let lines = Lines::new(reader.max_document_bytes());
-        Self {
-            content,
-            lines,
-            partial_line: Holding::default(),
-            reader,
-            surveyed: None,
-            has_arrived: false,
-            inputs: 0,
-            last_rejection: None,
-        }
+        Self { content, lines, partial_line: Holding::default(), reader, surveyed: None, has_arrived: false, inputs: 0 }
     }
 
     /// For a body that has been read whole, and is a list that `reader` has opened.
@@ -70,9 +60,6 @@ impl<'a> Source<'a> {
             }
         };
         self.inputs += 1;
-        if let Err(rejection) = &input.event {
-            self.last_rejection = Some(rejection.reason);
-        }
         Some((self.reader.destination(), input))
     }
 
@@ -118,7 +105,7 @@ impl<'a> Source<'a> {
     /// The status of an answer that is sent whole, once every input has its result.
     pub fn status(&self, tally: Tally) -> StatusCode {
         if self.reader.form().may_be_single && self.inputs == 1 {
-            return status_of_one(tally, self.last_rejection);
+            return status_of_one(tally);
         }
         StatusCode::OK
     }

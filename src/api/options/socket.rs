@@ -22,25 +22,28 @@ impl Resolver<'_> {
             consume: Some(self.consuming(values, transport)?),
             publish: Err(ApiError::bad_request("only a WebSocket publishes while it consumes")),
             publish_results: false,
+            has_publish_topic: false,
         })
     }
 
     fn socket_plan(&self, rights: Rights) -> Result<StreamPlan, ApiError> {
         let values = self.values(Side::Consume, &BOTH)?;
         let publish_results = values.flag("publish_results") == Some(true);
+        let has_publish_topic = values.get("publish_topic").is_some();
         let publish = rights.require(Side::Publish).and_then(|()| self.frames_plan(&values));
         if values.flag("consume") == Some(false) {
             if let Some(name) = self.given_only_for(Side::Consume).find(|name| !SOCKET_OPTIONS.contains(name)) {
                 return Err(InvalidOption::new(name, "has no effect with `consume=false`").into());
             }
-            return Ok(StreamPlan { consume: None, publish: Ok(publish?), publish_results });
+            return Ok(StreamPlan { consume: None, publish: Ok(publish?), publish_results, has_publish_topic });
         }
         rights.require(Side::Consume)?;
         // A socket that reads a pattern has nowhere to publish, which matters only to one who means to.
         let means_to_publish = self.given_only_for(Side::Publish).next().is_some()
             || self.given.iter().any(|(name, _)| name == "publish_topic");
         let publish = if means_to_publish { Ok(publish?) } else { publish };
-        Ok(StreamPlan { consume: Some(self.consuming(values, Transport::WebSocket)?), publish, publish_results })
+        let consume = Some(self.consuming(values, Transport::WebSocket)?);
+        Ok(StreamPlan { consume, publish, publish_results, has_publish_topic })
     }
 
     fn frames_plan(&self, socket: &Values<'_>) -> Result<PublishPlan, ApiError> {

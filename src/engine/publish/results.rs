@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::{Place, Rejection};
+use super::{Place, Reason, Rejection};
 use crate::brokers::Outcome;
 use crate::event::json::{ObjectWriter, write_string};
 
@@ -10,6 +10,8 @@ use crate::event::json::{ObjectWriter, write_string};
 pub struct Tally {
     pub published: u64,
     pub failed: u64,
+    /// Why the last event failed that was itself at fault, and so would fail again.
+    pub rejection: Option<Reason>,
 }
 
 /// Appends result lines to a buffer, and counts them.
@@ -26,7 +28,7 @@ impl Tally {
 
     /// The last line under `results=errors`.
     pub fn write_summary(self, out: &mut Vec<u8>) {
-        let Self { published, failed } = self;
+        let Self { published, failed, .. } = self;
         out.extend_from_slice(
             format!("{{\"summary\":{{\"published\":{published},\"failed\":{failed}}}}}\n").as_bytes(),
         );
@@ -37,6 +39,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.published += other.published;
         self.failed += other.failed;
+        self.rejection = other.rejection.or(self.rejection);
     }
 }
 
@@ -66,12 +69,19 @@ impl<'a> ResultWriter<'a> {
                 }
             }
             Outcome::Refused(cause) => self.failure(Some(id), "publish_error", cause, false, place),
+            Outcome::TooLarge(cause) => self.reject(Some(id), Reason::TooLarge, cause, place),
+            Outcome::Invalid(cause) => self.reject(Some(id), Reason::BadOption, cause, place),
             Outcome::Unknown(cause) => self.failure(Some(id), "publish_error", cause, true, place),
         }
     }
 
     pub fn rejection(&mut self, rejection: &Rejection, place: Place) {
-        self.failure(None, rejection.reason.code(), &rejection.description, false, place);
+        self.reject(None, rejection.reason, &rejection.description, place);
+    }
+
+    fn reject(&mut self, id: Option<&str>, reason: Reason, description: &str, place: Place) {
+        self.tally.rejection = Some(reason);
+        self.failure(id, reason.code(), description, false, place);
     }
 
     fn failure(&mut self, id: Option<&str>, code: &str, description: &str, maybe_published: bool, place: Place) {

@@ -69,6 +69,8 @@ impl Staged {
         let (outcomes, common) = match answer {
             Ok(outcomes) => (outcomes, None),
             Err(BrokerError::Unknown(cause)) => (Vec::new(), Some(Outcome::Unknown(cause))),
+            Err(BrokerError::TooLarge(cause)) => (Vec::new(), Some(Outcome::TooLarge(cause))),
+            Err(BrokerError::Invalid(cause)) => (Vec::new(), Some(Outcome::Invalid(cause.to_string()))),
             Err(refusal) => (Vec::new(), Some(Outcome::Refused(refusal.to_string()))),
         };
         let mut outcomes = outcomes.iter().chain(common.iter().cycle());
