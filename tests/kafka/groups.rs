@@ -140,3 +140,18 @@ fn lag_counts_what_the_group_has_not_acknowledged() {
         assert_eq!(answer.json()["topics"], expected, "{answer:?}");
     }
 }
+
+#[test]
+#[ignore = "needs Kafka"]
+fn the_lag_of_a_missing_group_or_topic_is_not_found() {
+    let (gateway, topic, other) = (testkit::Gateway::with_broker(&CLUSTER.url), Topic::new(1), Topic::new(1));
+    let lag =
+        |narrowed: &str| gateway.get(&format!("/admin/connections/default/lag?group={}{narrowed}", topic.name)).send();
+    let elsewhere = format!("&topic={}", other.name);
+    for narrowed in ["", &elsewhere] {
+        assert_eq!(lag(narrowed).expect_error(404, "not_found"), format!("group `{}` does not exist", topic.name));
+    }
+    topic.join(&gateway, "").close();
+    assert_eq!(lag(&elsewhere).json()["topics"], json!([]));
+    assert!(lag(&format!("{elsewhere}-missing")).expect_error(404, "not_found").starts_with("topic"));
+}

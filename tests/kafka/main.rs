@@ -8,6 +8,7 @@ mod outages;
 mod publishing;
 mod reading;
 mod rebalances;
+mod refusals;
 mod rig;
 mod security;
 mod settings;

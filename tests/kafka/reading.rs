@@ -147,7 +147,7 @@ fn a_new_partition_is_read_from_its_first_event() {
 fn a_partition_that_an_existing_topic_lacks_is_refused() {
     let (gateway, topic) = (gateway(), Topic::new(2));
     for target in [topic.target("partition=2"), format!("/events?partitions={}:2", topic.name)] {
-        assert!(gateway.get(&target).send().expect_error(502, "consume_error").contains("has no partition 2"));
+        assert!(gateway.get(&target).send().expect_error(400, "bad_request").contains("has no partition 2"));
     }
 }
 

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use rdkafka::Offset;
-use rdkafka::admin::NewPartitions;
+use rdkafka::admin::{AlterConfig, NewPartitions, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 use testkit::{Gateway, OPEN_ROUTE, PATIENCE, Subscriber, Transport, required_env, unique};
@@ -102,6 +102,20 @@ impl Topic {
         let added = block_on(CLUSTER.admin.create_partitions([&more], &patiently())).expect("an answer");
         assert!(added.iter().all(Result::is_ok), "{added:?}");
         CLUSTER.await_partition(&self.name, self.partitions - 1);
+    }
+
+    /// Returns once Kafka shows the new setting, which replaces all that the topic had.
+    pub fn set(&self, name: &str, value: &str) {
+        let topic = ResourceSpecifier::Topic(&self.name);
+        let changed = block_on(CLUSTER.admin.alter_configs([&AlterConfig::new(topic).set(name, value)], &patiently()));
+        assert!(changed.expect("an answer").iter().all(Result::is_ok));
+        testkit::eventually("the topic has the setting", || {
+            let described = block_on(CLUSTER.admin.describe_configs([&topic], &patiently())).expect("an answer");
+            described
+                .iter()
+                .flatten()
+                .any(|found| found.get(name).and_then(|entry| entry.value.as_deref()) == Some(value))
+        });
     }
 
     /// Has kcat write a message for each line.

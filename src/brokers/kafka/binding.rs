@@ -14,19 +14,34 @@ const ROOM_FOR_FIELDS: usize = 320;
 
 pub fn headers(message: &Message) -> Headers {
     let mut headers = Headers::default();
+    each_header(message, |name, value| headers.add(name, value));
+    headers
+}
+
+pub fn each_header(message: &Message, mut take: impl FnMut(&[u8], Option<&[u8]>)) {
     let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
     for attribute in message.attributes() {
         name.truncate(PREFIX.len());
         name.extend_from_slice(attribute.name.as_bytes());
-        headers.add(&name, Some(attribute.value.as_bytes()));
+        take(&name, Some(attribute.value.as_bytes()));
     }
     if let Some(content_type) = message.content_type() {
-        headers.add(b"content-type", Some(content_type.as_bytes()));
+        take(b"content-type", Some(content_type.as_bytes()));
     }
     for (name, value) in message.headers() {
-        headers.add(name.as_bytes(), value);
+        take(name.as_bytes(), value);
     }
-    headers
+}
+
+/// A message that is sent as the same record as one that we have sent.
+pub fn copy(record: &Record<'_>) -> Message {
+    let mut message = Message::default();
+    for (name, value) in record.headers() {
+        message.push_header(&String::from_utf8_lossy(name), value);
+    }
+    record.key().into_iter().for_each(|key| message.set_key(key));
+    record.payload().into_iter().for_each(|payload| message.set_payload(payload));
+    message
 }
 
 /// What all messages of one partition have in common, written out once.

@@ -17,13 +17,20 @@ pub async fn measure(config: &Arc<Config>, group: &str, topic: Option<&str>) -> 
     topic.map_or(Ok(()), |topic| check_name("topic", topic))?;
     let only = topic.map(|topic| Selection { topics: vec![topic.to_owned()], ..Selection::default() });
     let observer = Handle::<BaseConsumer>::open(config, config.group_observer(group), |_| ()).await?;
-    observer.call(move |observer| look(observer, only.as_ref())).await
+    let group = group.to_owned();
+    observer.call(move |observer| look(observer, &group, only.as_ref())).await
 }
 
-fn look(observer: &BaseConsumer, only: Option<&Selection>) -> Result<Vec<Lag>, BrokerError> {
+fn look(observer: &BaseConsumer, group: &str, only: Option<&Selection>) -> Result<Vec<Lag>, BrokerError> {
     let layout = only.map_or_else(|| layout::of_cluster(observer), |only| layout::of_selection(observer, only))?;
+    if let Some(topic) = only.and_then(|only| only.topics.iter().find(|topic| !layout.contains_key(topic.as_str()))) {
+        return Err(BrokerError::NotFound(format!("topic `{topic}` does not exist")));
+    }
     let mut lanes: Vec<Lane> = layout::lanes(&layout).collect();
     let committed = layout::committed(observer, &lanes)?;
+    if committed.is_empty() && !layout::has_group(observer, group)? {
+        return Err(BrokerError::NotFound(format!("group `{group}` does not exist")));
+    }
     let topics: BTreeSet<_> = committed.keys().map(|lane| &lane.topic).collect();
     lanes.retain(|lane| topics.contains(&lane.topic));
     let lags = layout::bounds(observer, &lanes, None)?.into_iter().map(|(lane, bounds)| {

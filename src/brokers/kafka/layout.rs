@@ -91,6 +91,12 @@ pub fn committed(client: &BaseConsumer, lanes: &[Lane]) -> Result<Offsets, Broke
     })
 }
 
+/// Whether the group has members or positions.
+pub fn has_group(client: &BaseConsumer, group: &str) -> Result<bool, BrokerError> {
+    let list = persist("list its groups", PATIENCE, |left| client.fetch_group_list(Some(group), left))?;
+    Ok(!list.groups().is_empty())
+}
+
 pub fn to_list<'a>(entries: impl IntoIterator<Item = (&'a Lane, Offset)>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for (lane, offset) in entries {

@@ -11,9 +11,7 @@ mod layout;
 mod names;
 mod native;
 mod oauth;
-mod pace;
 mod publish;
-mod runs;
 mod transact;
 
 use std::rc::Rc;

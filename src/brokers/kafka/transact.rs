@@ -17,7 +17,7 @@ use super::config::Config;
 use super::errors::failed;
 use super::handle::PATIENCE;
 use super::publish::Producer;
-use crate::brokers::{Batch, BrokerError, Outcome};
+use crate::brokers::{Batch, BrokerError, InvalidOption, Outcome};
 
 /// Each producer costs threads and connections. More transactions than this wait their turn.
 const MAX_PRODUCERS: usize = 16;
@@ -92,17 +92,33 @@ async fn prepare(
     // All reports are awaited here: a commit with one outstanding takes 100 ms, and would take it from us.
     let outcomes = join_all(batches.into_iter().map(|batch| producer.publish(batch))).await;
     let outcomes: Vec<Outcome> = outcomes.into_iter().flatten().collect();
-    // One refusal makes librdkafka drop the other messages, which then end as unknown.
-    let refused = outcomes.iter().find(|outcome| matches!(outcome, Outcome::Refused(_)));
-    let failure = refused.or_else(|| outcomes.iter().find(|outcome| matches!(outcome, Outcome::Unknown(_))));
-    if let Some(Outcome::Refused(reason) | Outcome::Unknown(reason)) = failure {
-        return Err(BrokerError::Refused(format!("the transaction was rolled back: {reason}")));
+    if let Some(error) = cause_of_rollback(&outcomes) {
+        return Err(error);
     }
     if let Some(Offsets { list, member }) = offsets {
         let add = move |producer: &BaseProducer| producer.send_offsets_to_transaction(&list, &member, PATIENCE);
         step(producer, "add the acknowledgements to the transaction", add).await?;
     }
     Ok(outcomes)
+}
+
+/// One refusal makes librdkafka drop the other messages, so the most definite failure is the cause.
+fn cause_of_rollback(outcomes: &[Outcome]) -> Option<BrokerError> {
+    let rank = |outcome: &&Outcome| match outcome {
+        Outcome::TooLarge(_) | Outcome::Invalid(_) => 0,
+        Outcome::Refused(_) => 1,
+        Outcome::Unknown(_) => 2,
+        Outcome::Stored(_) => 3,
+    };
+    let rolled_back = |reason| format!("the transaction was rolled back: {reason}");
+    match outcomes.iter().min_by_key(rank)? {
+        Outcome::Stored(_) => None,
+        Outcome::TooLarge(reason) => Some(BrokerError::TooLarge(rolled_back(reason))),
+        Outcome::Invalid(reason) => {
+            Some(InvalidOption::new("transaction", format!("rolled back all its events for one: {reason}")).into())
+        }
+        Outcome::Refused(reason) | Outcome::Unknown(reason) => Some(BrokerError::Refused(rolled_back(reason))),
+    }
 }
 
 async fn commit(producer: &Producer) -> Result<(), BrokerError> {

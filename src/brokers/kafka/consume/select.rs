@@ -11,9 +11,10 @@ use tokio::time::{Instant, sleep};
 use super::group::Group;
 use super::start::{Point, expired};
 use super::subscription::Subscription;
+use crate::brokers::kafka::PARTITION;
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::layout::{self, Layout};
-use crate::brokers::{BrokerError, Lane, Position, Selection, Start};
+use crate::brokers::{BrokerError, InvalidOption, Lane, Position, Selection, Start};
 
 /// A topic is most often made soon after its subscriber came, so the pause grows with the wait.
 const EAGER_PAUSE: Duration = Duration::from_millis(100);
@@ -82,11 +83,12 @@ impl Subscription {
 
     /// A topic may be yet to come, but a partition that an existing topic lacks is a mistake.
     fn check_partitions(&self, selection: &Selection, layout: &Layout) -> Result<(), BrokerError> {
-        let listed = selection.partitions.iter().map(|partition| (&partition.topic, partition.index));
-        let singled = selection.topics.iter().filter_map(|topic| Some((topic, self.only_partition?)));
-        for (topic, index) in listed.chain(singled) {
+        let listed = selection.partitions.iter().map(|partition| ("partitions", &partition.topic, partition.index));
+        let singled = selection.topics.iter().filter_map(|topic| Some((PARTITION, topic, self.only_partition?)));
+        for (option, topic, index) in listed.chain(singled) {
             if let Some(count) = layout.get(topic.as_str()).filter(|&&count| index >= count) {
-                return Err(BrokerError::Refused(format!("topic `{topic}` has no partition {index}: it has {count}")));
+                let reason = format!("is out of range: topic `{topic}` has no partition {index}, as it has {count}");
+                return Err(InvalidOption::new(option, reason).into());
             }
         }
         Ok(())

@@ -174,7 +174,7 @@ impl<'event> Record<'event> {
 
 /// # Safety
 /// `start` is null, or a C string that lasts for `'a`.
-unsafe fn text<'a>(start: *const c_char) -> Cow<'a, str> {
+pub(super) unsafe fn text<'a>(start: *const c_char) -> Cow<'a, str> {
     // SAFETY: as the caller promises.
     if start.is_null() { Cow::Borrowed("") } else { unsafe { CStr::from_ptr(start) }.to_string_lossy() }
 }

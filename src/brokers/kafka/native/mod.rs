@@ -5,6 +5,7 @@
 //! stored, and panics on a header name that is not UTF-8.
 #![allow(unsafe_code)]
 
+mod admin;
 mod event;
 mod queue;
 mod receipt;
@@ -22,6 +23,7 @@ use rdkafka::error::{IsError, KafkaError, KafkaResult};
 use rdkafka::producer::{BaseProducer, Producer};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+pub use self::admin::TopicSettings;
 pub use self::event::{Event, Fault, Kind, Record};
 pub use self::queue::Queue;
 pub use self::receipt::Receipt;

@@ -1,0 +1,204 @@
+//! The batches that have no answer yet, and their way into librdkafka's queue.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Instant;
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+use tokio::sync::{mpsc, oneshot};
+
+use super::pace::Pace;
+use super::target::{Target, Unsent};
+use crate::brokers::kafka::native::Receipt;
+use crate::brokers::kafka::{PARTITION, binding};
+use crate::brokers::{Batch, Outcome};
+
+pub struct Flights {
+    slots: Vec<Option<Flight>>,
+    free: Vec<usize>,
+    /// What librdkafka has not taken yet because its queue is full or [`Pace`] holds it, oldest first.
+    waiting: VecDeque<Unsent>,
+    /// The targets at which records wait.
+    holding: Vec<Rc<Target>>,
+    look_ups: mpsc::UnboundedSender<LookUp>,
+    pub pace: Rc<Pace>,
+    /// Counts Kafka's answers, each of which lets what is queued leave.
+    pub round: u64,
+    /// The latest trouble with a connection, which is the likely cause of a timeout.
+    pub trouble: Option<String>,
+    pub logged: Option<Instant>,
+    pub broken: bool,
+    /// After a refusal a transaction takes no more, so nothing is sent again.
+    pub is_transactional: bool,
+}
+
+pub struct Flight {
+    pub target: Rc<Target>,
+    pub partition: Option<i32>,
+    began: Instant,
+    outcomes: Vec<Outcome>,
+    unanswered: usize,
+    answer: oneshot::Sender<Vec<Outcome>>,
+}
+
+/// A question about a topic's settings.
+pub struct LookUp {
+    pub target: Rc<Target>,
+    pub counts_partitions: bool,
+}
+
+/// Why some of a batch is left.
+enum Stop {
+    QueueFull(Unsent),
+    Held(Unsent),
+}
+
+impl Flights {
+    pub fn new(look_ups: mpsc::UnboundedSender<LookUp>, is_transactional: bool) -> Self {
+        Self {
+            slots: Vec::new(),
+            free: Vec::new(),
+            waiting: VecDeque::new(),
+            holding: Vec::new(),
+            look_ups,
+            pace: Rc::default(),
+            round: 0,
+            trouble: None,
+            logged: None,
+            broken: false,
+            is_transactional,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.free.len() == self.slots.len()
+    }
+
+    pub fn launch(&mut self, target: Rc<Target>, batch: Batch, answer: oneshot::Sender<Vec<Outcome>>) {
+        let (count, began) = (batch.messages.len(), Instant::now());
+        if target.wants_rules(began) {
+            self.look_up(&target, false);
+        }
+        let partition = batch.destination.options.integer(PARTITION).map(|index| index as i32);
+        let outcomes = std::iter::repeat_with(|| Outcome::Unknown(String::new())).take(count).collect();
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        self.slots[slot] = Some(Flight { target, partition, began, outcomes, unanswered: count, answer });
+        let messages = batch.messages;
+        self.waiting.push_back(Unsent { slot, first: 0, messages, next: 0, partition, goes_alone: false });
+        self.send_waiting();
+    }
+
+    pub fn send_waiting(&mut self) {
+        self.send_held();
+        self.fill_queue();
+        self.pace.review();
+    }
+
+    pub fn refuse_waiting(&mut self) {
+        let held: Vec<Unsent> = self.holding.drain(..).flat_map(|target| target.take_waiting()).collect();
+        for unsent in held.into_iter().chain(std::mem::take(&mut self.waiting)) {
+            self.refuse(&unsent, self.flight(unsent.slot).explain(Code::PurgeQueue));
+        }
+    }
+
+    pub fn refuse(&mut self, unsent: &Unsent, reason: String) {
+        unsent.rest().for_each(|index| self.settle(unsent.slot, index, Outcome::Refused(reason.clone())));
+    }
+
+    /// Records are about to wait at this target.
+    pub fn watch(&mut self, target: &Rc<Target>) {
+        if !self.holding.iter().any(|other| Rc::ptr_eq(other, target)) {
+            self.holding.push(Rc::clone(target));
+        }
+    }
+
+    pub fn settle(&mut self, slot: usize, index: usize, outcome: Outcome) {
+        let landed = self.slots[slot].take_if(|flight| {
+            flight.outcomes[index] = outcome;
+            flight.unanswered -= 1;
+            flight.unanswered == 0
+        });
+        if let Some(flight) = landed {
+            self.free.push(slot);
+            let _ = flight.answer.send(flight.outcomes);
+        }
+    }
+
+    pub fn flight(&self, slot: usize) -> &Flight {
+        self.slots[slot].as_ref().expect("a batch keeps its slot until every message has an outcome")
+    }
+
+    fn send_held(&mut self) {
+        for target in std::mem::take(&mut self.holding) {
+            while let Some(unsent) = target.release() {
+                let sent = if self.pace.admits(unsent.rest().len()) {
+                    self.send(&target, unsent)
+                } else {
+                    Err(Stop::Held(unsent))
+                };
+                if let Err(Stop::QueueFull(rest) | Stop::Held(rest)) = sent {
+                    target.held.borrow_mut().push_front(rest);
+                    break;
+                }
+            }
+            if target.is_holding() {
+                self.holding.push(target);
+            }
+        }
+    }
+
+    fn fill_queue(&mut self) {
+        while let Some(unsent) = self.waiting.pop_front_if(|unsent| self.pace.admits(unsent.messages.len())) {
+            let target = Rc::clone(&self.flight(unsent.slot).target);
+            match if target.is_holding() { Err(Stop::Held(unsent)) } else { self.send(&target, unsent) } {
+                Ok(()) => {}
+                Err(Stop::QueueFull(rest)) => return self.waiting.push_front(rest),
+                Err(Stop::Held(rest)) => {
+                    self.watch(&target);
+                    target.held.borrow_mut().push_back(rest);
+                }
+            }
+        }
+    }
+
+    fn send(&mut self, target: &Rc<Target>, mut unsent: Unsent) -> Result<(), Stop> {
+        // Or librdkafka would read the clock for each record.
+        let time_ms = chrono::Utc::now().timestamp_millis();
+        let mut gate = target.gate.borrow_mut();
+        while let Some(message) = unsent.messages.get(unsent.next) {
+            let record = gate.measure(message, unsent.goes_alone);
+            if !gate.admits(record) {
+                return Err(Stop::Held(unsent));
+            }
+            let (slot, index) = (unsent.slot, unsent.first + unsent.next);
+            let run = if message.key().is_none() { target.runs.next(self.round) } else { 0 };
+            let receipt = Receipt { slot, index, run, knows_leaders: target.has_answered.get() };
+            let headers = binding::headers(message);
+            match target.topic.send(unsent.partition, message.key(), message.payload(), headers, time_ms, receipt) {
+                Ok(()) => {
+                    self.pace.queued();
+                    gate.queued(record);
+                }
+                // The next report makes room. With none to come, the message is larger than the queue.
+                Err(Code::QueueFull) if self.pace.has_unreported() => return Err(Stop::QueueFull(unsent)),
+                // librdkafka counts a topic's partitions only every five minutes.
+                Err(Code::UnknownPartition) if target.counted.get() < Some(self.flight(slot).began) => {
+                    target.awaits_look_up.set(true);
+                    self.look_up(target, true);
+                    return Err(Stop::Held(unsent));
+                }
+                Err(code) => self.settle(slot, index, self.flight(slot).refusal(code)),
+            }
+            unsent.next += 1;
+        }
+        Ok(())
+    }
+
+    fn look_up(&self, target: &Rc<Target>, counts_partitions: bool) {
+        // Nobody listens once the producer has been dropped, and then no batch is left.
+        let _ = self.look_ups.send(LookUp { target: Rc::clone(target), counts_partitions });
+    }
+}
