@@ -57,6 +57,27 @@ fn groups_are_bounded_each_and_together() {
 }
 
 #[test]
+fn what_no_empty_queue_could_hold_is_too_large_and_fails_alone() {
+    let large = json!("x".repeat(6000));
+    for (settings, cause) in [("groups.max_bytes = 5000", "queue `g`"), ("max_memory_bytes = 5000", "max_memory_bytes")]
+    {
+        let gateway = start(settings);
+        subscribe(&gateway, "group=g&topic=t&duration=1").rest();
+        for target in ["/events?topic=t", "/events?queue=g", "/events?topic=t&transaction=true"] {
+            let reason = gateway.post(target).json(&large).send().expect_error(413, "too_large");
+            assert!(reason.contains(cause), "{reason}");
+        }
+        let values = [&large, &json!(0), &large, &large, &json!(1), &json!(2), &large];
+        let results = gateway.post("/events?topic=t").ndjson(values).send().lines();
+        let outcome = |result: &Value| result.get("error").unwrap_or(&result["details"]["offset"]).clone();
+        let outcomes = Value::from_iter(results.iter().map(outcome));
+        assert_eq!(outcomes, json!(["too_large", 0, "too_large", "too_large", 1, 2, "too_large"]));
+        assert_eq!(numbers(&drain(&gateway, "g")), [0, 1, 2]);
+        gateway.publish("/events?topic=unqueued", &large);
+    }
+}
+
+#[test]
 fn a_full_dead_letter_queue_holds_off_new_messages() {
     let gateway = start(
         r#"queues.q = { subscriptions = ["t"], ttl_ms = 1, dead_letter = "dead" }
@@ -77,6 +98,7 @@ fn topics_and_groups_are_counted() {
     let gateway = start("max_topics = 2\nmax_groups = 1");
     assert!(is_taken(&gateway, "topic=a") && is_taken(&gateway, "topic=b") && is_taken(&gateway, "topic=a"));
     assert!(overfill(&gateway, "topic=c").1.contains("max_topics"));
+    gateway.post("/events?topic=c").json(&json!(1)).send().expect_error(400, "bad_request");
     let _members = [(); 2].map(|()| subscribe(&gateway, "group=one&topic=a"));
     assert!(gateway.get("/events?group=two&topic=a").send().expect_error(502, "consume_error").contains("max_groups"));
 }

@@ -139,7 +139,7 @@ fn a_queue_that_is_no_longer_declared_says_so_and_can_be_read() {
     publish(&start_in(folder.path(), "queues.old = {}"), "queue=old", [0]);
     let gateway = start_in(folder.path(), "");
     for target in ["/events?queue=old", "/events?queue=old&transaction=true"] {
-        let refusal = gateway.post(target).json(&json!(1)).send().expect_error(502, "publish_error");
+        let refusal = gateway.post(target).json(&json!(1)).send().expect_error(400, "bad_request");
         assert!(refusal.contains("`old` is no longer declared"), "{refusal}");
     }
     assert_eq!(numbers(&take(&gateway, "queue=old", 1)), [0]);

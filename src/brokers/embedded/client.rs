@@ -37,7 +37,7 @@ impl Client for EmbeddedClient {
     fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
         let count = batch.messages.len();
         let submission = Submission::pack(&batch, &mut self.scratch.borrow_mut());
-        let Published { receipt, confirmation, refusal } = self.running.hub().publish(submission, now_ms());
+        let Published { receipt, confirmation, refusal, too_large } = self.running.hub().publish(submission, now_ms());
         Box::pin(async move {
             let mut outcomes = Vec::with_capacity(count);
             if let Some(receipt) = receipt {
@@ -47,8 +47,13 @@ impl Client for EmbeddedClient {
                     Err(error) => outcomes.resize(receipt.count, Outcome::Unknown(error.to_string())),
                 }
             }
-            if let Some(reason) = refusal {
-                outcomes.resize(count, Outcome::Refused(reason));
+            match refusal {
+                Some(BrokerError::Invalid(mistake)) => outcomes.resize(count, Outcome::Invalid(mistake.to_string())),
+                Some(refusal) => outcomes.resize(count - too_large.len(), Outcome::Refused(refusal.to_string())),
+                None => {}
+            }
+            for (index, reason) in too_large {
+                outcomes.insert(index, Outcome::TooLarge(reason));
             }
             outcomes
         })
@@ -72,7 +77,7 @@ impl Client for EmbeddedClient {
     }
 
     async fn lag(&self, group: &str, topic: Option<&str>) -> Result<Vec<Lag>, BrokerError> {
-        let queue = self.running.hub().queue(group)?;
+        let queue = self.running.hub().queue(group).map_err(BrokerError::NotFound)?;
         let (reply, answer) = oneshot::channel();
         self.running.send(Command::Lag(queue, reply));
         let mut lags = answer.await.map_err(|_| keeper::stopped())?;
@@ -97,7 +102,7 @@ pub async fn transact(
 ) -> Result<Vec<Outcome>, BrokerError> {
     let mut scratch = Vec::new();
     let submissions = batches.into_iter().map(|batch| Submission::pack(&batch, &mut scratch)).collect();
-    let (receipts, confirmation) = running.hub().transact(submissions, acks, now_ms()).map_err(BrokerError::Refused)?;
+    let (receipts, confirmation) = running.hub().transact(submissions, acks, now_ms())?;
     confirmed(confirmation).await?;
     Ok(receipts.iter().flat_map(stored).collect())
 }

@@ -11,7 +11,7 @@ use crate::brokers::embedded::binding::{Block, Label, Records};
 use crate::brokers::embedded::keeper::{Command, Confirmation, Write};
 use crate::brokers::embedded::queues::{Acknowledgement, Parcel, QueueId};
 use crate::brokers::embedded::subscriptions::Owners;
-use crate::brokers::{Batch, Destination};
+use crate::brokers::{Batch, BrokerError, Destination, InvalidOption};
 
 /// Past this, even those who need not wait for the keeper do, which slows them to its pace.
 const MAX_UNWRITTEN_BYTES: u64 = 16 << 20;
@@ -31,14 +31,16 @@ pub struct Receipt {
     pub persisted: bool,
 }
 
-/// A batch of which the first messages were taken, or all, or none.
+/// A batch of which the first messages were taken, or all, or none. Those that are too large are left out of the count.
 #[derive(Default)]
 pub struct Published {
     pub receipt: Option<Receipt>,
     /// The receipt holds only once this says so.
     pub confirmation: Option<Confirmation>,
     /// Why the rest was not taken.
-    pub refusal: Option<String>,
+    pub refusal: Option<BrokerError>,
+    /// The messages that not even empty queues could hold, by their place in the batch, with the reason.
+    pub too_large: Vec<(usize, String)>,
 }
 
 struct Route {
@@ -54,6 +56,25 @@ impl Submission {
 
     fn size(&self) -> u64 {
         self.blocks.iter().map(Records::size).sum()
+    }
+
+    /// Takes out the messages of more than `max_bytes`, and gives their places and sizes.
+    fn remove_larger(&mut self, max_bytes: u64) -> Vec<(usize, u64)> {
+        let (mut removed, mut first) = (Vec::new(), 0);
+        for records in std::mem::take(&mut self.blocks) {
+            let sizes = Vec::from_iter(records.iter().map(|record| record.len() as u64));
+            let mut start = 0;
+            for run in sizes.chunk_by(|&one, &next| one <= max_bytes && next <= max_bytes) {
+                if run[0] > max_bytes {
+                    removed.push((first + start, run[0]));
+                } else {
+                    self.blocks.push(records.slice(start..start + run.len()).detached());
+                }
+                start += run.len();
+            }
+            first += start;
+        }
+        removed
     }
 
     /// Keeps the first messages, as far as they fit in `room`.
@@ -78,6 +99,13 @@ impl Hub {
             Ok(route) => route,
             Err(refusal) => return Published { refusal: Some(refusal), ..Published::default() },
         };
+        let mut too_large = Vec::new();
+        if let Some(limit) = self.limit(&route.queues)
+            && submission.blocks.iter().any(|records| records.size() > limit.bytes)
+        {
+            let removed = submission.remove_larger(limit.bytes).into_iter();
+            too_large.extend(removed.map(|(index, bytes)| (index, limit.excess("event", bytes))));
+        }
         let mut refusal = None;
         for &queue in &route.queues {
             if let Err((room, reason)) = self.directory.check_room(queue, submission.size()) {
@@ -91,11 +119,12 @@ impl Hub {
             submission.truncate(self.store_room());
             refusal = Some(reason);
         }
+        let refusal = refusal.map(BrokerError::Refused);
         if submission.blocks.is_empty() {
-            return Published { refusal, ..Published::default() };
+            return Published { refusal, too_large, ..Published::default() };
         }
         let (mut receipts, confirmation) = self.admit(vec![(route, submission)], None, now);
-        Published { receipt: receipts.pop(), confirmation, refusal }
+        Published { receipt: receipts.pop(), confirmation, refusal, too_large }
     }
 
     /// Takes everything or nothing.
@@ -104,7 +133,7 @@ impl Hub {
         submissions: Vec<Submission>,
         acks: Option<Acknowledgement>,
         now: i64,
-    ) -> Result<(Vec<Receipt>, Option<Confirmation>), String> {
+    ) -> Result<(Vec<Receipt>, Option<Confirmation>), BrokerError> {
         let mut routed = Vec::with_capacity(submissions.len());
         let mut by_queue: HashMap<QueueId, u64> = HashMap::new();
         let mut queued_bytes = 0;
@@ -114,24 +143,30 @@ impl Hub {
             queued_bytes += if route.queues.is_empty() { 0 } else { size };
             routed.push((route, submission));
         }
-        for (queue, bytes) in by_queue {
-            self.directory.check_room(queue, bytes).map_err(|(_, reason)| reason)?;
+        let of_queues = by_queue.iter().map(|(&queue, &bytes)| (self.limit(&[queue]), bytes));
+        for (limit, bytes) in of_queues.chain([(self.memory_limit(), queued_bytes)]) {
+            if let Some(limit) = limit.filter(|limit| bytes > limit.bytes) {
+                return Err(BrokerError::TooLarge(limit.excess("transaction", bytes)));
+            }
         }
-        self.check_room(queued_bytes)?;
+        for (queue, bytes) in by_queue {
+            self.directory.check_room(queue, bytes).map_err(|(_, reason)| BrokerError::Refused(reason))?;
+        }
+        self.check_room(queued_bytes).map_err(BrokerError::Refused)?;
         Ok(self.admit(routed, acks, now))
     }
 
-    fn route(&mut self, destination: &Destination) -> Result<Route, String> {
+    fn route(&mut self, destination: &Destination) -> Result<Route, BrokerError> {
         if self.has_stopped {
-            return Err(self.out_of_room());
+            return Err(BrokerError::Refused(self.out_of_room()));
         }
         let (topic, queues) = match (destination.options.text("queue"), &destination.topic) {
             (Some(queue), _) => {
-                let id = self.directory.find(queue)?.profile.id;
+                let id = self.directory.destination(queue)?;
                 (self.topics.of_queue(queue), Owners::from_slice(&[id]))
             }
             (None, Some(topic)) => (self.topics.named(topic)?, self.directory.matching(topic)),
-            (None, None) => return Err("the event has neither a topic nor a queue".to_owned()),
+            (None, None) => return Err(InvalidOption::new("topic", "or `queue` is required").into()),
         };
         let is_guaranteed = !queues.is_empty() && destination.options.text("mode") != Some("direct");
         Ok(Route { topic, queues, is_guaranteed })

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::brokers::embedded::config::{Config, Policy};
 use crate::brokers::embedded::queues::{Profile, QueueId, RestoredQueue};
 use crate::brokers::embedded::subscriptions::{Index, Owners, Subscriptions};
-use crate::brokers::{BrokerError, Selection};
+use crate::brokers::{BrokerError, InvalidOption, Selection};
 
 pub struct Directory {
     by_name: HashMap<String, Listing>,
@@ -43,6 +43,20 @@ impl Directory {
         self.by_name.get(name).ok_or_else(|| format!("the embedded broker has no queue or group `{name}`"))
     }
 
+    /// The queue that a publisher names. A missing one may yet be made by a group.
+    pub fn destination(&self, name: &str) -> Result<QueueId, BrokerError> {
+        let queue = &self.find(name).map_err(BrokerError::Refused)?.profile;
+        // No setting can be 0, so this is a queue that the config file has dropped.
+        if queue.policy.max_bytes == 0 {
+            let reason = format!(
+                "names a queue that takes nothing new: `{name}` is no longer declared in the config file, \
+                 and can only be read to its end"
+            );
+            return Err(InvalidOption::new("queue", reason).into());
+        }
+        Ok(queue.id)
+    }
+
     pub fn profile(&self, id: QueueId) -> &Profile {
         &self.by_id[&id]
     }
@@ -55,11 +69,6 @@ impl Directory {
     /// so it is new messages that a full dead-letter queue holds off.
     pub fn check_room(&self, id: QueueId, bytes: u64) -> Result<(), (u64, String)> {
         let queue = self.profile(id);
-        // No setting can be 0, so this is a queue that the config file has dropped.
-        if queue.policy.max_bytes == 0 {
-            let reason = "is no longer declared in the config file: it can be read to its end, and takes nothing new";
-            return Err((0, format!("the queue `{}` {reason}", queue.name)));
-        }
         if let Some(dead_letter) = queue.dead_letter.map(|id| self.profile(id))
             && dead_letter.room() == 0
         {
@@ -90,6 +99,7 @@ impl Directory {
             policy,
             dead_letter,
             used_bytes: AtomicU64::new(0),
+            is_stored: AtomicBool::new(false),
         });
         self.list(Arc::clone(&profile), selection);
         Ok(profile)

@@ -4,9 +4,11 @@
 mod admission;
 mod directory;
 mod history;
+mod limits;
 mod readers;
 mod topics;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 
 use tokio::sync::oneshot;
@@ -31,6 +33,7 @@ pub struct Hub {
     /// Sending under the lock gives the queues the order of the history.
     keeper: Sender<Command>,
     has_disk: bool,
+    max_memory_bytes: u64,
     /// How many more bytes the store can take, as the keeper last said.
     room: u64,
     /// Bytes that are admitted and that the keeper has not stored yet.
@@ -48,6 +51,7 @@ impl Hub {
             directory: Directory::new(config, restored.queues),
             keeper,
             has_disk,
+            max_memory_bytes: config.max_memory_bytes,
             room: 0,
             unwritten: 0,
             has_stopped: false,
@@ -59,7 +63,10 @@ impl Hub {
     pub fn join(&mut self, interest: &Interest) -> Result<(MemberId, Option<Confirmation>), BrokerError> {
         let (queue, confirmation) = match &interest.group {
             Some(group) => self.group(group, interest)?,
-            None => (self.queue(interest.options.text("queue").unwrap_or_default())?, None),
+            None => {
+                let name = interest.options.text("queue").unwrap_or_default();
+                (self.queue(name).map_err(BrokerError::Refused)?, None)
+            }
         };
         let member = MemberId { queue, number: self.next_member };
         self.next_member += 1;
@@ -67,8 +74,8 @@ impl Hub {
         Ok((member, confirmation))
     }
 
-    pub fn queue(&self, name: &str) -> Result<QueueId, BrokerError> {
-        self.directory.find(name).map(|listing| listing.profile.id).map_err(BrokerError::Refused)
+    pub fn queue(&self, name: &str) -> Result<QueueId, String> {
+        self.directory.find(name).map(|listing| listing.profile.id)
     }
 
     pub fn topic_names(&self) -> Vec<String> {
@@ -96,7 +103,11 @@ impl Hub {
         let subscriptions = Subscriptions::of(&interest.selection);
         match self.directory.find(name) {
             Ok(listing) if subscriptions.is_empty() || subscriptions == listing.subscriptions => {
-                return Ok((listing.profile.id, None));
+                let (done, confirmation) = (!listing.profile.is_stored.load(Relaxed)).then(oneshot::channel).unzip();
+                if let Some(done) = done {
+                    self.send(Command::Commit(done));
+                }
+                return Ok((listing.profile.id, confirmation));
             }
             Ok(_) => {
                 let reason = "names a queue of the embedded broker that is subscribed to other topics; \

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::brokers::InvalidOption;
 use crate::brokers::embedded::queues::OffsetRow;
 
 /// What is published straight to a queue is counted under the queue's name after this character,
@@ -36,13 +37,13 @@ impl Topics {
         topics
     }
 
-    pub fn named(&mut self, name: &str) -> Result<usize, String> {
+    pub fn named(&mut self, name: &str) -> Result<usize, InvalidOption> {
         match self.numbers.get(name) {
             Some(&number) => Ok(number),
             None if self.topics.len() < self.max => Ok(self.add_new(name)),
-            None => Err(format!(
-                "the embedded broker has reached its `max_topics` of {}, so it cannot make the topic `{name}`",
-                self.max
+            None => Err(InvalidOption::new(
+                "topic",
+                format!("names the new topic `{name}`, and the embedded broker has its `max_topics` of {}", self.max),
             )),
         }
     }

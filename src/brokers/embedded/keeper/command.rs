@@ -12,6 +12,7 @@ use crate::brokers::{BrokerError, Lag, Tag};
 pub enum Command {
     Write(Write),
     AddGroup { profile: Arc<Profile>, subscriptions: Subscriptions, backfill: Vec<Past>, done: Done },
+    Commit(Done),
     Join(MemberId),
     Want(Want),
     Ack(Acknowledgement),

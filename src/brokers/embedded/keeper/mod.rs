@@ -6,6 +6,7 @@ mod running;
 mod upkeep;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ pub use self::running::Running;
 use self::upkeep::Upkeep;
 use super::hub::Hub;
 use super::now_ms;
-use super::queues::{Acknowledgement, Queues};
+use super::queues::{Acknowledgement, Profile, Queues};
 use super::store::StoreError;
 use crate::brokers::BrokerError;
 
@@ -40,6 +41,8 @@ struct Keeper {
     staged_bytes: u64,
     /// Those who wait for the next commit without having a write in it.
     waiting: Vec<Done>,
+    /// The groups that no commit holds yet.
+    new_groups: Vec<Arc<Profile>>,
     wants_commit: bool,
 }
 
@@ -81,6 +84,7 @@ impl Keeper {
                 // Gives a verdict to everything in the backfill.
                 self.settle();
                 let id = profile.id;
+                self.new_groups.push(Arc::clone(&profile));
                 self.queues.add_group(profile, subscriptions);
                 for past in backfill.into_iter().filter(|past| past.is_stored() == Some(true)) {
                     let since = past.block.label.time_ms;
@@ -88,6 +92,7 @@ impl Keeper {
                 }
                 self.waiting.push(done);
             }
+            Command::Commit(done) => self.waiting.push(done),
             Command::Join(member) => self.queues.join(member),
             Command::Want(want) => self.queues.want(want),
             Command::Ack(Acknowledgement { member, tags }) => self.queues.ack(member, &tags),
@@ -154,6 +159,9 @@ impl Keeper {
                 }
             }
         };
+        if must_commit && for_others.is_ok() {
+            self.new_groups.drain(..).for_each(|group| group.is_stored.store(true, Relaxed));
+        }
         self.answer(writes, &for_writes);
         for done in self.waiting.drain(..) {
             let _ = done.send(for_others.clone());

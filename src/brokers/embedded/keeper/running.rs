@@ -37,6 +37,7 @@ impl Running {
             staged: Vec::new(),
             staged_bytes: 0,
             waiting: Vec::new(),
+            new_groups: Vec::new(),
             wants_commit: false,
         };
         let (is_alive, alive) = watch::channel(());

@@ -9,8 +9,8 @@ mod writes;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use self::queue::Queue;
 pub use self::queue::{Grant, Want};
@@ -42,6 +42,8 @@ pub struct Profile {
     pub dead_letter: Option<QueueId>,
     /// Raised when a message is admitted, and lowered when it leaves.
     pub used_bytes: AtomicU64,
+    /// False for a new group until a commit holds it. A crash before that would forget it.
+    pub is_stored: AtomicBool,
 }
 
 pub struct Queues {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use serde::de::DeserializeOwned;
 
@@ -76,8 +76,8 @@ impl Queues {
                 (None, None) => (Policy::default(), Selection::default()),
             };
             let dead_letter = policy.dead_letter.as_ref().map(|name| known[name].0);
-            let profile =
-                Arc::new(Profile { id, name: name.clone(), policy, dead_letter, used_bytes: AtomicU64::new(0) });
+            let (used_bytes, is_stored) = (AtomicU64::new(0), AtomicBool::new(true));
+            let profile = Arc::new(Profile { id, name: name.clone(), policy, dead_letter, used_bytes, is_stored });
             self.queues.insert(id, Queue::new(Arc::clone(&profile)));
             restored.push(RestoredQueue { profile, selection, is_group: group.is_some() });
         }

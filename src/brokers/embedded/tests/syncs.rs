@@ -79,6 +79,20 @@ async fn neither_result_nor_event_precedes_the_sync() {
 }
 
 #[tokio::test]
+async fn no_member_is_taken_before_its_group_is_synced() {
+    let disk = FaultyDisk::new();
+    let client = start(&disk);
+    flush(&client).await;
+    disk.with(|faults| faults.holds_syncs = true);
+    let mut joins = [(); 2].map(|()| client.subscribe(group("new", "t")));
+    for join in &mut joins {
+        assert!(stays_pending(join).await);
+    }
+    disk.with(|faults| faults.holds_syncs = false);
+    assert!(join_all(joins).await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
 async fn what_is_refused_after_a_failed_sync_is_nowhere() {
     let disk = FaultyDisk::new();
     let client = start(&disk);
