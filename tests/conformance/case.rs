@@ -51,6 +51,11 @@ impl Case {
         self
     }
 
+    pub fn when_behind_relay(mut self) -> Self {
+        self.conditions.push(Box::new(|stand| matches!(stand.subject.hosting, Hosting::BehindRelay(_))));
+        self
+    }
+
     pub fn applies_to(&self, stand: &Stand) -> bool {
         self.conditions.iter().all(|holds| holds(stand))
     }

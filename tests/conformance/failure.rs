@@ -18,7 +18,7 @@ pub fn keep_panics_for_the_report() {
     }));
 }
 
-pub fn catch(trial: impl FnOnce()) -> Result<(), String> {
+pub fn catch<T>(trial: impl FnOnce() -> T) -> Result<T, String> {
     REPORT.set(Some(String::new()));
     let outcome = panic::catch_unwind(AssertUnwindSafe(trial));
     let report = REPORT.take().unwrap_or_default();

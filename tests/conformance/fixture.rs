@@ -4,6 +4,8 @@ use serde_json::Value;
 use sluicegate::brokers::{Capabilities, Context, Settings, configure};
 use testkit::Gateway;
 
+use crate::life::Life;
+
 /// One broker, or one way of running it, that the whole suite is tried on.
 pub struct Subject {
     /// Starts the name of each trial.
@@ -53,6 +55,7 @@ pub trait Fixture: Send + Sync {
     }
 
     /// Makes the place on the broker, and corrects its options where the defaults do not give its usage.
+    /// The gateway may have made the topic already.
     fn create(&self, place: &mut Place);
 
     /// Asserts that these are the `details` of events published one after another to a new place of one partition.
@@ -68,6 +71,10 @@ pub trait Fixture: Send + Sync {
 
     /// The broker's ordinary client. Only a broker in the gateway has none.
     fn peer(&self) -> Option<&dyn Peer>;
+
+    fn life(&self) -> Option<&dyn Life> {
+        None
+    }
 
     /// Whether subscribing to a `topic` that does not exist is a 502.
     fn refuses_missing_topic(&self) -> bool {
@@ -116,6 +123,15 @@ pub struct Place {
     pub consume: String,
     /// The group in `consume`, where there is one.
     pub group: String,
+}
+
+impl Place {
+    /// With the default queries, and not yet on the broker.
+    pub fn planned(name: &str, usage: Usage, partitions: u32) -> Self {
+        let (name, publish, group) = (name.to_owned(), format!("topic={name}"), format!("{name}-group"));
+        let consume = if usage == Usage::Shared { format!("{publish}&group={group}") } else { publish.clone() };
+        Self { name, usage, partitions, publish, consume, group }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

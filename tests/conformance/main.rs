@@ -10,6 +10,7 @@ mod cases;
 mod failure;
 mod fixture;
 mod fixtures;
+mod life;
 mod manual;
 mod rig;
 
@@ -59,14 +60,25 @@ fn trial(area: &str, case: &Case, stand: &Arc<Stand>, transport: Transport) -> T
     let name = format!("{}::{area}::{}{suffix}", stand.name(), case.name);
     let lacks_server = stand.lacks_server();
     let (stand, run) = (Arc::clone(stand), Arc::clone(&case.run));
+    let life_case = (area == "life").then(|| case.name.clone());
     let trial = Trial::ignorable_test(name, move || {
         if stand.driver == Some("io-uring") && !monoio::utils::detect_uring() {
             return Ok(Completion::ignored_with("this machine refuses io_uring"));
         }
-        match failure::catch(|| run(&Rig::shared(&stand, transport))) {
-            Ok(()) => Ok(Completion::Completed),
-            Err(report) => Err(format!("{report}{}", stand.recent_log()).into()),
-        }
+        let outcome = failure::catch(|| {
+            let rig = Rig::shared(&stand, transport);
+            match (&life_case, rig.fixture.life()) {
+                (Some(_), None) => Completion::ignored_with("NOT HELD: the fixture has no `Life`"),
+                (Some(name), Some(life)) if life.known_faults().contains(&name.as_str()) => {
+                    Completion::ignored_with("NOT HELD: a known fault")
+                }
+                _ => {
+                    run(&rig);
+                    Completion::Completed
+                }
+            }
+        });
+        outcome.map_err(|report| format!("{report}{}", stand.recent_log()).into())
     });
     trial.with_ignored_flag(lacks_server)
 }

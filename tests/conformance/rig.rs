@@ -9,7 +9,8 @@ use sluicegate::brokers::Capabilities;
 use testkit::{Gateway, OPEN_ROUTE, Request, Subscriber, Transport, number, required_env, sorted, unique};
 
 use crate::case::has_acks;
-use crate::fixture::{Fixture, Place, Subject, Usage, capabilities};
+use crate::fixture::{Fixture, Hosting, Place, Subject, Usage, capabilities};
+use crate::life::Life;
 
 /// How long to watch for what must not come. A busy machine can only make such a check miss a fault.
 pub const QUIET: Duration = Duration::from_millis(300);
@@ -59,13 +60,17 @@ impl Stand {
 
     /// A gateway that may not be connected yet. `limits` holds the lines of its `[limits]` table.
     pub fn launch(&self, fixture: &dyn Fixture, url: &str, limits: &str) -> Gateway {
-        let connection = format!("[connections.main]\nurl = {url:?}\n{}", fixture.settings());
+        self.launch_with(url, limits, &fixture.settings())
+    }
+
+    fn launch_with(&self, url: &str, limits: &str, settings: &str) -> Gateway {
+        let connection = format!("[connections.main]\nurl = {url:?}\n{settings}");
         let config = format!("[limits]\n{limits}\n{connection}{OPEN_ROUTE}{SCOPED_ROUTE}");
         self.driver.iter().fold(Gateway::builder().config(&config), |launch, driver| launch.driver(driver)).start()
     }
 
-    fn connected_gateway(&self, fixture: &dyn Fixture, limits: &str) -> Arc<Gateway> {
-        let gateway = self.launch(fixture, &fixture.url(), limits);
+    fn connected_gateway(&self, fixture: &dyn Fixture, limits: &str, settings: &str) -> Arc<Gateway> {
+        let gateway = self.launch_with(&fixture.url(), limits, &format!("{}\n{settings}", fixture.settings()));
         gateway.wait_ready();
         Arc::new(gateway)
     }
@@ -83,7 +88,7 @@ pub struct Rig<'a> {
 impl<'a> Rig<'a> {
     pub fn shared(stand: &'a Stand, transport: Transport) -> Self {
         let fixture = Arc::clone(stand.fixture.get_or_init(|| (stand.subject.open)(&required_env).into()));
-        let gateway = Arc::clone(stand.gateway.get_or_init(|| stand.connected_gateway(&*fixture, "")));
+        let gateway = Arc::clone(stand.gateway.get_or_init(|| stand.connected_gateway(&*fixture, "", "")));
         Self { stand, broker: stand.capabilities, fixture, gateway, transport }
     }
 
@@ -93,7 +98,33 @@ impl<'a> Rig<'a> {
     }
 
     pub fn with_limits(&self, limits: &str) -> Self {
-        Self { gateway: self.stand.connected_gateway(&*self.fixture, limits), ..self.clone() }
+        self.with_config(limits, "")
+    }
+
+    /// `settings` are more lines for the connection's table.
+    pub fn with_config(&self, limits: &str, settings: &str) -> Self {
+        Self { gateway: self.stand.connected_gateway(&*self.fixture, limits, settings), ..self.clone() }
+    }
+
+    /// On a gateway that has [`Life::strict_settings`].
+    pub fn with_strict_settings(&self) -> Self {
+        let settings = self.life().strict_settings();
+        if settings.is_empty() { self.clone() } else { self.with_config("", &settings) }
+    }
+
+    /// On another gateway, where the broker serves more than one.
+    pub fn elsewhere(&self) -> Self {
+        if self.stand.subject.hosting == Hosting::InGateway { self.clone() } else { self.with_own_gateway() }
+    }
+
+    pub fn life(&self) -> &dyn Life {
+        self.fixture.life().expect("the fixture has a `Life`")
+    }
+
+    pub fn trimmable_place(&self, usage: Usage) -> Place {
+        let mut place = Place::planned(&unique("suite"), usage, 1);
+        self.life().create_trimmable(&mut place);
+        place
     }
 
     pub fn place(&self, usage: Usage) -> Place {
@@ -120,9 +151,7 @@ impl<'a> Rig<'a> {
     /// A queue that holds the events `0..count`, none of them in a batch with another.
     pub fn backlog(&self, count: u64) -> Place {
         let place = self.queue();
-        for number in 0..count {
-            self.publish(&place, number..number + 1);
-        }
+        self.publish_singly(&place, 0..count);
         place
     }
 
@@ -143,6 +172,14 @@ impl<'a> Rig<'a> {
     #[track_caller]
     pub fn publish(&self, place: &Place, numbers: Range<u64>) -> Vec<Value> {
         self.gateway.publish_all(&target(&place.publish, ""), numbers.map(|number| json!({"n": number})))
+    }
+
+    /// Publishes each event in a request, and so in a batch, of its own.
+    #[track_caller]
+    pub fn publish_singly(&self, place: &Place, numbers: Range<u64>) {
+        for number in numbers {
+            self.publish(place, number..number + 1);
+        }
     }
 
     /// As [`Self::publish`], each with a key of its own, so that they spread over partitions and members.
@@ -174,9 +211,7 @@ impl<'a> Rig<'a> {
     }
 
     fn create(&self, name: &str, usage: Usage, partitions: u32) -> Place {
-        let (name, publish, group) = (name.to_owned(), format!("topic={name}"), format!("{name}-group"));
-        let consume = if usage == Usage::Shared { format!("{publish}&group={group}") } else { publish.clone() };
-        let mut place = Place { name, usage, partitions, publish, consume, group };
+        let mut place = Place::planned(name, usage, partitions);
         self.fixture.create(&mut place);
         place
     }

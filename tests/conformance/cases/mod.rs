@@ -3,6 +3,7 @@
 mod acks;
 mod data;
 mod delivery;
+mod life;
 mod live;
 mod outage;
 mod peers;
@@ -21,6 +22,7 @@ use crate::case::Case;
 pub fn all() -> Vec<(&'static str, Vec<Case>)> {
     vec![
         ("outage", outage::cases()),
+        ("life", life::cases()),
         ("publishing", publishing::cases()),
         ("data", data::cases()),
         ("peers", peers::cases()),
