@@ -28,6 +28,11 @@ maven_jars() {
   with_lock maven copy_dependencies "$CACHE/$1" "$2" >&2
 }
 
+# conda_packages NAME SPEC...: puts these packages of conda-forge in $CACHE/NAME, anew whenever the specs have changed.
+conda_packages() {
+  with_lock conda create_environment "$CACHE/$1" "${@:2}" >&2
+}
+
 # make_certificates DIR: a private CA (ca.pem) and what it signed for 127.0.0.1 and localhost:
 # server.pem, server.key, client.pem, client.key. Keeps those that DIR has, so that a restart changes nothing.
 make_certificates() {
@@ -79,6 +84,17 @@ copy_dependencies() {
   mvn --batch-mode --quiet --file "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
     -DincludeScope=runtime -DoutputDirectory="$home/lib" -DmarkersDirectory="$home/markers" || return
   cp "$pom" "$home/installed.pom"
+}
+
+create_environment() {
+  local home=$1
+  shift
+  [[ -e $home/installed && $(<"$home/installed") == "$*" ]] && return
+  echo "installing $*"
+  rm -rf "$home"
+  micromamba create --yes --quiet --root-prefix "$CACHE/mamba" --prefix "$home" \
+    --override-channels --channel conda-forge "$@" || return
+  echo "$*" >"$home/installed"
 }
 
 new_leaf() {

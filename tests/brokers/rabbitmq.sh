@@ -8,8 +8,23 @@ source "$(dirname "$0")/lib.sh"
 
 verb=$1 dir=${2-} port=${3-}
 password=s3cret:p@ss
-# The one on PATH is a wrapper that changes user and uses the system's folders.
-server=/usr/lib/rabbitmq/bin/rabbitmq-server
+version=4.2.5
+# Neither package's `rabbitmq-server` on PATH will do: they are wrappers that choose their own user and folders.
+debian_server=/usr/lib/rabbitmq/bin/rabbitmq-server
+if is_present micromamba; then
+  server=$CACHE/rabbitmq/lib/rabbitmq/sbin/rabbitmq-server
+else
+  server=$debian_server
+fi
+
+install_server() {
+  if [[ $server == "$debian_server" ]]; then
+    echo "micromamba is not on PATH, so the tests get the distribution's RabbitMQ in place of $version" >&2
+    need_package "$server" rabbitmq-server
+  else
+    conda_packages rabbitmq "rabbitmq-server=$version"
+  fi
+}
 
 write_config() {
   : >"$dir/env.conf"
@@ -29,7 +44,6 @@ management.tcp.ip = 127.0.0.1
 management.tcp.port = $((port + 2))
 management.rates_mode = none
 collect_statistics_interval = 500
-max_message_size = 4194304
 disk_free_limit.absolute = ${TEST_RABBITMQ_DISK_FREE_LIMIT:-1MB}
 load_definitions = $dir/definitions.json
 log.console = true
@@ -57,13 +71,15 @@ END
 
 case $verb in
   install)
-    need_package "$server" rabbitmq-server
+    install_server
     need_package /usr/lib/python3/dist-packages/pika python3-pika
     need_package curl curl
     ;;
   run)
     make_certificates "$dir/tls"
     write_config
+    # The Erlang that came with the server.
+    [[ $server == "$debian_server" ]] || PATH=$CACHE/rabbitmq/bin:$PATH
     export HOME=$dir ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$((port + 3)) RABBITMQ_DIST_PORT=$((port + 4))
     export RABBITMQ_NODENAME=test@localhost RABBITMQ_CONF_ENV_FILE=$dir/env.conf
     export RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf RABBITMQ_ENABLED_PLUGINS_FILE=$dir/plugins
