@@ -4,9 +4,9 @@ use fe2o3_amqp::types::messaging::{AmqpSequence, AmqpValue, ApplicationPropertie
 use fe2o3_amqp::types::primitives::{Array, Binary, Timestamp, Uuid, Value as Amqp};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use testkit::unique;
+use testkit::{End, eventually, unique};
 
-use crate::{gateway, raw, subscribe};
+use crate::{count, gateway, raw, subscribe};
 
 fn read<B: fe2o3_amqp::types::messaging::SerializableBody>(messages: Vec<Message<B>>) -> Vec<Value> {
     let (queue, count) = (unique("bodies"), messages.len());
@@ -102,4 +102,48 @@ fn attributes_with_a_colon_and_with_amqp_types_are_read() {
     let event = read(vec![Message { application_properties: Some(properties), ..message(AmqpValue("x")) }]).remove(0);
     let found = ["id", "source", "type", "time", "amount", "headers"].map(|name| &event[name]);
     assert_eq!(json!(found), json!(["7", "/s", "t", "1970-01-01T00:00:01.500Z", 12, r#"[["weight","1.5"]]"#]));
+}
+
+#[test]
+#[ignore = "needs Artemis"]
+fn a_binary_extension_is_base64() {
+    let properties = ApplicationProperties::builder()
+        .insert("cloudEvents_specversion", "1.0")
+        .insert("cloudEvents_id", Binary::from(*b"e1"))
+        .insert("cloudEvents_source", "/s")
+        .insert("cloudEvents_type", "t")
+        .insert("cloudEvents_digest", Binary::from(*b"\xFF\x00"))
+        .insert("cloudEvents_tag", Binary::from(*b"abc"))
+        .build();
+    let event = read(vec![Message { application_properties: Some(properties), ..message(AmqpValue("x")) }]).remove(0);
+    assert_eq!(json!(["id", "digest", "tag", "headers"].map(|name| &event[name])), json!(["e1", "/wA=", "YWJj", null]));
+}
+
+/// A null body, and a footer whose key is a boolean.
+fn undecodable() -> Message<AmqpValue<Verbatim>> {
+    encoded(b"\x40\x00\x53\x78\xc1\x03\x02\x41\x40")
+}
+
+#[test]
+#[ignore = "needs Artemis"]
+fn an_undecodable_message_ends_a_stream_that_alone_could_have_it() {
+    let (gateway, topic) = (gateway(), unique("undecodable"));
+    let mut subscriber = subscribe(&gateway, &format!("topic={topic}"));
+    raw::write_to("topic", &topic, [encoded(b"\xa1\x01a"), undecodable(), encoded(b"\xa1\x01b")]);
+    assert_eq!(subscriber.event()["data"], "a");
+    assert_eq!(subscriber.message().json()["error"], "consume_error");
+    assert_eq!(subscriber.read_to_end().1, End::Cut);
+}
+
+#[test]
+#[ignore = "needs Artemis"]
+fn an_undecodable_message_stays_in_its_queue_for_other_clients() {
+    let (gateway, queue) = (gateway(), unique("undecodable"));
+    raw::write(&queue, [undecodable()]);
+    // More calls than the ten attempts after which the broker gives a message up.
+    for _ in 0..12 {
+        raw::write(&queue, [encoded(b"\xa1\x01a")]);
+        assert_eq!(subscribe(&gateway, &format!("queue={queue}&take=1")).rest()[0]["data"], "a");
+    }
+    eventually("only that message is left", || count(&queue, "messageCount") == 1);
 }

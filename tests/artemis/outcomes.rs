@@ -61,8 +61,10 @@ fn the_mistakes_of_one_caller_fail_no_other() {
             }
             // On the steady caller's own link: more than the broker's journal takes as headers, and a clash.
             let (target, value) = (format!("/events?queue={queue}"), json!({"type": "text", "data": "x"}));
-            for headers in [json!({"big": "x".repeat(1 << 20)}), json!({"cloudEvents_id": "again"})] {
-                expect_refused(&envelope(&target, json!({"value": value, "headers": headers})));
+            let (big, clash) = (json!({"big": "x".repeat(1 << 20)}), json!({"cloudEvents_id": "again"}));
+            for (headers, error) in [(big, "too_large"), (clash, "bad_request")] {
+                let result = envelope(&target, json!({"value": value, "headers": headers}));
+                assert_eq!((&result["error"], result.get("maybe_published")), (&json!(error), None), "{result}");
             }
         });
         while !mistakes.is_finished() {

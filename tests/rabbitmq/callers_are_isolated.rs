@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testkit::{Relay, encode, expect_events, required_env, unique};
 
 use crate::rabbit::Rabbit;
-use crate::{Rig, connected, expect_refused, part, rabbit};
+use crate::{Rig, connected, expect_refused, expect_rejected, part, rabbit};
 
 /// Runs `mistakes` while another caller publishes and reads, and checks that it gets every event through.
 fn beside_steady_traffic(rig: &Rig, publish: &str, queue: &str, mistakes: impl FnOnce()) {
@@ -100,7 +100,7 @@ fn a_direct_reply_address_is_a_400() {
 #[ignore = "needs RabbitMQ"]
 fn a_refusal_whose_text_is_too_long_reaches_only_its_caller() {
     beside_a_busy_queue(|rig| {
-        let is_cut = rig.rabbit.call("GET", "overview", &Value::Null)["rabbitmq_version"].as_str() < Some("4");
+        let is_cut = !rig.rabbit.is_version_4();
         let (status, error) = if is_cut { (502, "consume_error") } else { (503, "connection_unavailable") };
         for name in ["", "a", "aa"].map(|shift| encode(&format!("{shift}{}", "€".repeat(84)))) {
             for query in [format!("queue={name}"), format!("queue={name}&stream=true"), format!("exchange={name}")] {
@@ -145,12 +145,19 @@ fn headers_that_rabbitmq_cannot_take_fail_only_their_event() {
             with(9, json!({"big": "x".repeat(200_000)})),
             with(9, json!({"n".repeat(256): "x"})),
             with(9, json!({"CC": "elsewhere"})),
+            with(9, json!({"cloudEvents:id": "again"})),
             with(1, json!({"big": "x".repeat(120_000)})),
         ];
         let results = rig.envelope(&queue, events);
-        for (result, cause) in results[1..].iter().zip(["frame_max", "255 bytes", "`CC`"]) {
-            expect_refused(result, cause);
+        expect_rejected(&results[1], "too_large", "frame_max");
+        let causes = ["255 bytes", "`CC`", "`cloudEvents:id` comes twice"];
+        for (result, cause) in results[2..].iter().zip(causes) {
+            expect_rejected(result, "bad_request", cause);
         }
+        let repeated = r#"[["a","1"],["a","2"]]"#;
+        let event = json!({"specversion": "1.0", "id": "1", "source": "/s", "type": "t", "headers": repeated});
+        let request = rig.gateway.post(&format!("/events?{queue}")).content_type("application/cloudevents+json");
+        assert!(request.body(event.to_string()).send().expect_error(400, "bad_request").contains("`a` comes twice"));
         expect_events(&mut rig.subscribe(&queue), 0..2);
     });
 }
@@ -169,7 +176,7 @@ fn a_header_that_a_stream_acts_on_fails_only_its_event() {
         let sections =
             ["properties", "app-properties", "message-annotations", "footer"].map(|name| format!("x-amqp-1.0-{name}"));
         for name in properties.iter().chain(&sections) {
-            expect_refused(&send(9, name, &"x".repeat(300)), name);
+            expect_rejected(&send(9, name, &"x".repeat(300)), "bad_request", name);
         }
         for value in ["a\0b", &"x".repeat(4097)] {
             expect_refused(&send(9, "x-stream-filter-value", value), "x-stream-filter-value");
@@ -182,16 +189,21 @@ fn a_header_that_a_stream_acts_on_fails_only_its_event() {
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn a_body_past_the_servers_limit_fails_alone() {
-    beside_a_busy_queue(|rig| {
+    let limit = rabbit().max_message_bytes();
+    let rig = Rig::on(rabbit(), &format!("[limits]\nmax_event_bytes = {}", 2 * limit));
+    let busy = rig.queue("quorum");
+    beside_steady_traffic(&rig, &format!("queue={busy}"), &busy, || {
         let queue = format!("queue={}", rig.queue("classic"));
-        let huge = json!({"n": 9, "padding": "x".repeat(4_300_000)});
-        let events = [json!({"n": 0}), huge.clone(), json!({"n": 1}), huge, json!({"n": 2})];
-        let results = rig.gateway.post(&format!("/events?{queue}")).ndjson(&events).send().lines();
+        let (target, huge) = (format!("/events?{queue}"), "x".repeat(limit + 1));
+        let lines = format!("{{\"n\":0}}\n\"{huge}\"\n{{\"n\":1}}\n{{\"n\":2}}\n");
+        let results = rig.gateway.post(&target).content_type("application/x-ndjson").body(lines).send().lines();
         assert_eq!(
             Value::from_iter(results.iter().map(|result| result["published"].clone())),
-            json!([true, false, true, false, true])
+            json!([true, false, true, true])
         );
-        expect_refused(&results[1], "max size");
+        expect_rejected(&results[1], "too_large", "max size");
+        let alone = rig.gateway.post(&target).content_type("application/octet-stream").body(huge).send();
+        assert!(alone.expect_error(413, "too_large").contains("max size"), "{alone:?}");
         expect_events(&mut rig.subscribe(&queue), 0..3);
     });
 }

@@ -113,6 +113,13 @@ fn expect_refused(result: &Value, cause: &str) {
     assert!(result["error_description"].as_str().is_some_and(|text| text.contains(cause)), "{result}");
 }
 
+/// As [`expect_refused`], for an event that would fail again, with this `error`.
+#[track_caller]
+fn expect_rejected(result: &Value, error: &str, cause: &str) {
+    expect_refused(result, cause);
+    assert_eq!(result["error"], error, "{result}");
+}
+
 /// The events before a stream's fault, and the fault.
 #[track_caller]
 fn read_to_fault(subscriber: &mut Subscriber) -> (Vec<Value>, Value) {

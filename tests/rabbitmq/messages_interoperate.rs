@@ -81,6 +81,22 @@ fn every_prefix_and_the_properties_of_a_foreign_message_are_read() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
+fn the_properties_that_describe_a_body_come_as_headers() {
+    let rig = Rig::new();
+    let properties = json!({"content_encoding": "gzip", "reply_to": "answers", "type": "order", "app_id": "shop"});
+    for (kind, options) in [("classic", ""), ("stream", "&stream=true&from=earliest")] {
+        let (queue, headers) = (rig.queue(kind), json!({"type": "order"}));
+        let message = json!({"routing_key": queue, "body": "H4s=", "headers": headers, "properties": properties});
+        rig.rabbit.write("", [message]);
+        let event = rig.subscribe(&format!("queue={queue}{options}")).event();
+        let found = ["content-encoding", "reply-to", "type", "app-id"].map(|name| header(&event, name));
+        assert_eq!(found, ["gzip", "answers", "order", "shop"], "{kind}");
+        assert_eq!(event["headers"].to_string().matches("order").count(), 1, "{event}");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
 fn messages_that_were_moved_out_of_two_streams_keep_their_ids() {
     let rig = Rig::new();
     let queue = rig.queue("classic");

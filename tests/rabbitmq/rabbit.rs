@@ -39,6 +39,16 @@ impl Rabbit {
         serde_json::from_value(self.call("GET", path, &Value::Null)).expect("a list")
     }
 
+    /// Or a later one.
+    pub fn is_version_4(&self) -> bool {
+        self.call("GET", "overview", &Value::Null)["rabbitmq_version"].as_str() >= Some("4")
+    }
+
+    /// The stock `max_message_size`.
+    pub fn max_message_bytes(&self) -> usize {
+        if self.is_version_4() { 16 << 20 } else { 128 << 20 }
+    }
+
     #[track_caller]
     pub fn declare_queue(&self, name: &str, arguments: &Value) {
         self.call("PUT", &format!("queues/~/{name}"), &json!({"durable": true, "arguments": arguments}));

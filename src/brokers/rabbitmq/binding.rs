@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::names::{NAME_RULE, short};
+use crate::brokers::Outcome;
 use crate::event::{Attribute, Message, Origin, attribute};
 
 const PREFIX: &str = "cloudEvents:";
@@ -33,17 +34,23 @@ const HEADER_OVERHEAD: usize = 10;
 /// All properties must fit in one frame, with those that RabbitMQ adds on delivery.
 const FRAME_RESERVE: usize = 2048;
 
-/// The properties of a message, or why RabbitMQ cannot take it.
-pub fn properties(message: &Message, frame_max: usize) -> Result<BasicProperties, String> {
+/// The properties of a message, or its outcome if RabbitMQ cannot take it.
+pub fn properties(message: &Message, frame_max: usize) -> Result<BasicProperties, Outcome> {
     let (mut headers, mut size) = (FieldTable::default(), 0);
     let mut insert = |name: String, length: usize, value: AMQPValue| {
         size += name.len() + length + HEADER_OVERHEAD;
-        let name = short(name).ok_or_else(|| format!("the name of a header, with any `{PREFIX}`, {NAME_RULE}"))?;
+        let Some(name) = short(name) else {
+            return Err(Outcome::Invalid(format!("the name of a header, with any `{PREFIX}`, {NAME_RULE}")));
+        };
+        if headers.inner().contains_key(&name) {
+            let name = name.as_str();
+            return Err(Outcome::Invalid(format!("the header `{name:.64}` comes twice, and rabbitmq keeps one value")));
+        }
         headers.insert(name, value);
-        Ok::<_, String>(())
+        Ok(())
     };
     for (name, value) in message.headers() {
-        check_header(name, value)?;
+        check_header(name, value).map_err(Outcome::Invalid)?;
         let length = value.map_or(0, <[u8]>::len);
         insert(name.to_owned(), length, value.map_or(AMQPValue::Void, |value| AMQPValue::LongString(value.into())))?;
     }
@@ -59,10 +66,10 @@ pub fn properties(message: &Message, frame_max: usize) -> Result<BasicProperties
     }
     let room = frame_max.saturating_sub(FRAME_RESERVE);
     if size > room {
-        return Err(format!(
+        return Err(Outcome::TooLarge(format!(
             "the attributes and headers take {size} bytes, and RabbitMQ's `frame_max` leaves {room}; \
              `content_mode=structured` puts the attributes in the body"
-        ));
+        )));
     }
     Ok(if size == 0 { properties } else { properties.with_headers(headers) })
 }
@@ -96,6 +103,7 @@ pub fn read(topic: &str, delivery: Delivery, offset: Option<u64>) -> Message {
     {
         message.push_attribute(attribute::CORRELATION_ID, id.as_str());
     }
+    push_properties(&mut message, &properties);
     if !message.has_required_attributes() {
         let message_id = properties.message_id().as_ref().filter(|id| !id.is_empty()).map(ToString::to_string);
         // The offset comes second, since a message that was moved out of a stream still has that one's.
@@ -113,6 +121,23 @@ pub fn read(topic: &str, delivery: Delivery, offset: Option<u64>) -> Message {
         message.push_broker_extension("rabbitmqstreamoffset", itoa::Buffer::new().format(offset));
     }
     message
+}
+
+/// The properties that say something to a consumer, by the names that the protocol gives them.
+fn push_properties(message: &mut Message, properties: &BasicProperties) {
+    let fields = [
+        ("content-encoding", properties.content_encoding()),
+        ("reply-to", properties.reply_to()),
+        ("type", properties.kind()),
+        ("app-id", properties.app_id()),
+    ];
+    for (name, value) in fields {
+        let value = value.as_ref().map(|text| text.as_str().as_bytes());
+        // Some clients say the same in a header, and a repeated name could not be published again.
+        if value.is_some() && !message.headers().any(|header| header == (name, value)) {
+            message.push_header(name, value);
+        }
+    }
 }
 
 fn check_header(name: &str, value: Option<&[u8]>) -> Result<(), String> {

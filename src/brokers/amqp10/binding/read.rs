@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use fe2o3_amqp::types::messaging::{self, AmqpValue, Body, MessageId, Properties};
 use fe2o3_amqp::types::primitives::SimpleValue;
@@ -105,6 +107,7 @@ fn push_property(message: &mut Message, name: &str, value: &SimpleValue, may_be_
         // Artemis leaves it on every message of Core JMS.
         SimpleValue::Null if name == "JMSXDeliveryCount" => return,
         SimpleValue::Null => return message.push_header(name, None),
+        SimpleValue::Binary(bytes) if is_extension(name) => (STANDARD.encode(bytes).into(), false),
         SimpleValue::Binary(bytes) => return message.push_native_header(&PREFIXES, name, Some(bytes)),
         SimpleValue::String(text) => (Cow::from(text), false),
         SimpleValue::Symbol(symbol) => (symbol.as_str().into(), false),
@@ -135,6 +138,14 @@ fn push_property(message: &mut Message, name: &str, value: &SimpleValue, may_be_
         Some(bare) => message.push_literal_attribute(bare, &text),
         None => message.push_native_header(&PREFIXES, name, Some(text.as_bytes())),
     }
+}
+
+/// Only an extension can be of the type Binary, and only an extension may be empty.
+fn is_extension(property: &str) -> bool {
+    PREFIXES
+        .iter()
+        .find_map(|prefix| property.strip_prefix(prefix))
+        .is_some_and(|bare| attribute::check(bare, "").is_ok())
 }
 
 /// The fields of the properties section that say something to a consumer.

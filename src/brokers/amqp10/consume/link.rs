@@ -71,9 +71,9 @@ impl Link {
     /// Asks for more messages if it is time to. Dropping the future loses nothing.
     pub async fn prepare(&mut self, wire: &Wire, window: Window) -> Result<(), BrokerError> {
         while let Some(unreadable) = self.unreadable.pop() {
-            // A rejected message is lost where the broker has no address for dead letters.
+            // Rejected, or counted as a failure, it would be lost where the broker has no address for dead letters.
             let not_here =
-                Modified { delivery_failed: Some(true), undeliverable_here: Some(true), message_annotations: None };
+                Modified { delivery_failed: Some(false), undeliverable_here: Some(true), message_annotations: None };
             self.receiver.modify(unreadable, not_here).await.map_err(|error| wire.broken(error))?;
         }
         if let Some(credit) = self.credit.due(window) {
@@ -100,6 +100,11 @@ impl Link {
                 self.open.insert(tag, info);
                 Ok(Some(Delivery { message, tag, mark: None }))
             }
+            // Nobody else reads a temporary queue, so going on would leave a hole.
+            Err(RecvError::MessageDecode(error)) if self.node.queue.is_none() => Err(BrokerError::Refused(format!(
+                "a message on `{}` is no valid AMQP, and cannot be delivered: {}",
+                self.node.terminus, error.source
+            ))),
             Err(RecvError::MessageDecode(error)) => {
                 let cause = error.source.to_string();
                 tracing::warn!(address = self.node.terminus, cause, "left a message that is no valid AMQP to others");

@@ -21,7 +21,7 @@ use super::super::config::Dialect;
 use super::super::node::Node;
 use super::super::wire::Wire;
 use super::explain;
-use crate::brokers::{Batch, BrokerError};
+use crate::brokers::{Batch, BrokerError, Outcome};
 
 /// A place that is full, or refuses, holds up only its own lane. Dropping it closes the link.
 pub struct Lane(mpsc::UnboundedSender<Job>);
@@ -40,8 +40,8 @@ pub struct Job {
     pub reply: oneshot::Sender<Vec<Sent>>,
 }
 
-/// The answer to wait for, or why the message was not sent.
-pub type Sent = Result<(MessageId, DeliveryFut<Result<Settlement, SendError>>), String>;
+/// The answer to wait for, or the outcome of a message that was not sent.
+pub type Sent = Result<(MessageId, DeliveryFut<Result<Settlement, SendError>>), Outcome>;
 
 struct Worker {
     wire: Rc<Wire>,
@@ -78,7 +78,7 @@ impl Worker {
                     let Some(Job { batch, deadline, reply }) = job else { break };
                     let mut sent = Vec::with_capacity(batch.messages.len());
                     if let Err(reason) = self.send(&batch, deadline, &mut sent).await {
-                        sent.resize_with(batch.messages.len(), || Err(reason.clone()));
+                        sent.resize_with(batch.messages.len(), || Err(Outcome::Refused(reason.clone())));
                     }
                     let _ = reply.send(sent);
                 }
@@ -102,7 +102,7 @@ impl Worker {
             let sendable = match envelope.wrap(message, id) {
                 Ok(sendable) => sendable,
                 Err(reason) => {
-                    sent.push(Err(reason));
+                    sent.push(Err(Outcome::Invalid(reason)));
                     continue;
                 }
             };
@@ -114,9 +114,8 @@ impl Worker {
                 error = &mut lost => return Err(error.to_string()),
                 settlement = send => match settlement {
                     Ok(settlement) => Ok((id, settlement)),
-                    Err(error @ (SendError::MessageSizeExceeded(_) | SendError::MessageEncodeError)) => {
-                        Err(explain(&error))
-                    }
+                    Err(error @ SendError::MessageSizeExceeded(_)) => Err(Outcome::TooLarge(explain(&error))),
+                    Err(error @ SendError::MessageEncodeError) => Err(Outcome::Invalid(explain(&error))),
                     Err(error) => return Err(explain(&error)),
                 },
                 () = &mut expired => {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fe2o3_amqp::link::{LinkStateError, SendError};
+use fe2o3_amqp::types::definitions::{self, AmqpError, ErrorCondition, LinkError};
 use fe2o3_amqp::types::messaging::{Outcome as Settlement, Rejected};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, ready};
@@ -22,6 +23,8 @@ use crate::brokers::{Batch, Details, Outcome};
 
 /// Each lane holds a session and a producer on the broker. Only busy lanes are kept beyond this.
 const MAX_LANES: usize = 256;
+/// Artemis's code for headers that outgrow a record of its journal. It gives them no condition of their own.
+const RECORD_TOO_LARGE: &str = "AMQ149005";
 
 pub struct Publisher {
     config: Arc<Config>,
@@ -45,7 +48,7 @@ impl Publisher {
         let count = batch.messages.len();
         let target = match Node::to_write(&self.config, &batch.destination) {
             Ok(node) => Target { node, is_direct: batch.destination.options.text("mode") == Some("direct") },
-            Err(error) => return ready(vec![Outcome::Refused(error.to_string()); count]).boxed_local(),
+            Err(error) => return ready(vec![Outcome::Invalid(error.to_string()); count]).boxed_local(),
         };
         let details = details(self.config.dialect, &target);
         let (lane, wire, patience) = (self.lane(target), Rc::clone(&self.wire), self.config.publish_timeout);
@@ -101,7 +104,7 @@ async fn outcomes(sent: Vec<Sent>, details: &Details, silence: impl Future<Outpu
     let mut outcomes = Vec::with_capacity(sent.len());
     for message in sent {
         outcomes.push(match message {
-            Err(reason) => Outcome::Refused(reason),
+            Err(outcome) => outcome,
             // Unconstrained, or an answer that is there could yield to the silence.
             Ok((id, settlement)) => tokio::select! {
                 biased;
@@ -119,11 +122,21 @@ async fn outcomes(sent: Vec<Sent>, details: &Details, silence: impl Future<Outpu
 fn judge(settlement: Result<Settlement, SendError>, details: impl FnOnce() -> Details) -> Outcome {
     match settlement {
         Ok(Settlement::Accepted(_)) => Outcome::Stored(details()),
-        Ok(Settlement::Rejected(Rejected { error: Some(reason) })) => {
-            Outcome::Refused(format!("the broker rejected the message: {}", describe(&reason)))
-        }
+        Ok(Settlement::Rejected(Rejected { error: Some(reason) })) => rejection(&reason),
         Ok(_) => Outcome::Refused("the broker did not take the message".to_owned()),
         Err(error) => Outcome::Unknown(format!("no answer came: {}", explain(&error))),
+    }
+}
+
+fn rejection(reason: &definitions::Error) -> Outcome {
+    let text = format!("the broker rejected the message: {}", describe(reason));
+    match reason.condition {
+        ErrorCondition::LinkError(LinkError::MessageSizeExceeded) => Outcome::TooLarge(text),
+        ErrorCondition::AmqpError(AmqpError::DecodeError | AmqpError::InvalidField) => Outcome::Invalid(text),
+        _ if reason.description.as_ref().is_some_and(|words| words.starts_with(RECORD_TOO_LARGE)) => {
+            Outcome::TooLarge(text)
+        }
+        _ => Outcome::Refused(text),
     }
 }
 

@@ -21,6 +21,7 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};
 
 use super::super::wire::PATIENCE;
+use crate::brokers::Outcome;
 
 #[derive(Clone, Debug)]
 pub enum Verdict {
@@ -29,8 +30,8 @@ pub enum Verdict {
     Returned,
     /// RabbitMQ's nack, which is the same for a full queue and for one whose confirm was lost in the cluster.
     Rejected,
-    /// Certainly not stored, for this reason.
-    NotTaken(String),
+    /// Certainly not stored, for the reason that this gives.
+    NotTaken(Box<Outcome>),
     /// The channel ended before the confirm came.
     Interrupted(Box<lapin::Error>),
     Overdue,
@@ -65,6 +66,12 @@ struct Flight {
     due: Instant,
     /// Gone once overdue. The flight stays, since its confirms may carry the returns of others.
     reply: Option<oneshot::Sender<Vec<Verdict>>>,
+}
+
+impl Verdict {
+    pub fn not_taken(outcome: Outcome) -> Self {
+        Self::NotTaken(Box::new(outcome))
+    }
 }
 
 impl Confirms {

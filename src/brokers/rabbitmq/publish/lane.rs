@@ -20,6 +20,7 @@ use super::super::wire::{PATIENCE, Pool, failure};
 use super::Address;
 use super::confirms::{Verdict, Verdicts};
 use super::outlet::Outlet;
+use crate::brokers::Outcome;
 use crate::event::Message;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
@@ -105,8 +106,9 @@ impl Lane {
                 let count = rest.iter().take_while(|message| body_bytes(message) <= self.passed_bytes).count();
                 self.outlet(address).await.map(|outlet| (count, outlet.send(address, &rest[..count])))
             };
-            let (count, part) =
-                sent.unwrap_or_else(|reason| (rest.len(), at_once(vec![Verdict::NotTaken(reason); rest.len()])));
+            let (count, part) = sent.unwrap_or_else(|reason| {
+                (rest.len(), at_once(vec![Verdict::not_taken(Outcome::Refused(reason)); rest.len()]))
+            });
             parts.push(part);
             rest = &rest[count..];
         }
@@ -142,7 +144,9 @@ impl Lane {
                 let reason = failure(error).to_string();
                 self.has_refused_a_key |= refusal == AMQPSoftError::ACCESSREFUSED;
                 if refusal == AMQPSoftError::PRECONDITIONFAILED {
-                    return Ok(Verdict::NotTaken(reason));
+                    // RabbitMQ has one code for all that it finds wrong with a message, so only its words tell.
+                    let outcome = if reason.contains("max size") { Outcome::TooLarge } else { Outcome::Invalid };
+                    return Ok(Verdict::not_taken(outcome(reason)));
                 }
                 self.passed_keys.remove(&address.routing_key);
                 return Err(reason);

@@ -38,13 +38,15 @@ impl Publisher {
 
     pub fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
         let count = batch.messages.len();
-        let refuse = |reason: String| future::ready(vec![Outcome::Refused(reason); count]).boxed_local();
+        let refuse = |outcome: Outcome| future::ready(vec![outcome; count]).boxed_local();
         if self.pool.is_blocked() {
-            return refuse("RabbitMQ is short of memory or disk, and has blocked publishing".to_owned());
+            return refuse(Outcome::Refused(
+                "RabbitMQ is short of memory or disk, and has blocked publishing".to_owned(),
+            ));
         }
         let address = match Address::of(&batch.destination) {
             Ok(address) => Rc::new(address),
-            Err(error) => return refuse(error.to_string()),
+            Err(error) => return refuse(Outcome::Invalid(error.to_string())),
         };
         let parts = self.lanes.send(Rc::clone(&address), batch.messages);
         let ending = Rc::clone(&self.ending);
@@ -112,7 +114,7 @@ impl Address {
                 "RabbitMQ rejected the message: a queue is full, or went out of reach and may have stored it"
                     .to_owned(),
             ),
-            Verdict::NotTaken(reason) => Outcome::Refused(reason),
+            Verdict::NotTaken(outcome) => *outcome,
             Verdict::Interrupted(error) => Outcome::Unknown(failure(&error).to_string()),
             Verdict::Overdue => Outcome::Unknown(format!("timed out after {PATIENCE:?} without RabbitMQ's confirm")),
         }

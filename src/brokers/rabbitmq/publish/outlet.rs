@@ -9,7 +9,7 @@ use super::super::binding;
 use super::super::wire::{Lease, Pool, ask, failure};
 use super::Address;
 use super::confirms::{Confirms, Slot, Verdict, Verdicts};
-use crate::brokers::BrokerError;
+use crate::brokers::{BrokerError, Outcome};
 use crate::event::Message;
 
 const MANDATORY: BasicPublishOptions = BasicPublishOptions { mandatory: true, immediate: false };
@@ -40,12 +40,12 @@ impl Outlet {
         let frame_max = self.channel.frame_max();
         let slots = messages.iter().enumerate().map(|(index, message)| {
             let slot = self.issue(address, message, index, frame_max);
-            slot.unwrap_or_else(|reason| Slot::Settled(Verdict::NotTaken(reason)))
+            slot.unwrap_or_else(|outcome| Slot::Settled(Verdict::not_taken(outcome)))
         });
         self.confirms.watch(slots.collect())
     }
 
-    fn issue(&self, address: &Rc<Address>, message: &Message, index: usize, frame_max: usize) -> Result<Slot, String> {
+    fn issue(&self, address: &Rc<Address>, message: &Message, index: usize, frame_max: usize) -> Result<Slot, Outcome> {
         let mut properties = binding::properties(message, frame_max)?.with_message_id(self.confirms.message_id(index));
         if let Some(id) = &address.correlation_id {
             properties = properties.with_correlation_id(id.clone());
@@ -59,7 +59,7 @@ impl Outlet {
         let was_open = self.channel.status().connected();
         match (&mut confirm).now_or_never() {
             None => Ok(Slot::Waiting(confirm)),
-            Some(Err(error)) if !was_open => Err(format!("not sent: {}", failure(&error))),
+            Some(Err(error)) if !was_open => Err(Outcome::Refused(format!("not sent: {}", failure(&error)))),
             Some(confirmation) => Ok(Slot::Waiting(std::future::ready(confirmation).boxed_local())),
         }
     }
