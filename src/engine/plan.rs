@@ -8,6 +8,8 @@ use crate::event::DataType;
 #[derive(Clone, Debug)]
 pub struct ConsumePlan {
     pub interest: Interest,
+    /// It reads in a group or from a queue, so an event that it consumes reaches no other member.
+    pub is_shared: bool,
     pub acks: AckMode,
     /// The client may send commands: it asked for `control`, or it acknowledges.
     pub commands: bool,

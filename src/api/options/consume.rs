@@ -21,7 +21,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 impl Resolver<'_> {
     pub(super) fn consuming(&self, mut values: Values<'_>, transport: Transport) -> Result<ConsumePlan, ApiError> {
         let acks = self.ack_mode(&values)?;
-        let client_acks = matches!(acks, AckMode::Client | AckMode::Next);
+        let client_acks = matches!(acks, Some(AckMode::Client | AckMode::Next));
         if !client_acks {
             values.rule_out(&["max_in_flight", "ack_timeout"], "applies only with `acks=client` or `acks=next`")?;
         }
@@ -29,7 +29,7 @@ impl Resolver<'_> {
             values.rule_out(&["batch_timeout"], "applies only with `max_batch_records`")?;
         }
         let format = if values.text("format") == Some("raw") { Format::Raw } else { Format::CloudEvents };
-        if format == Format::Raw && acks == AckMode::Client {
+        if format == Format::Raw && acks == Some(AckMode::Client) {
             let reason = "cannot be `raw` with `acks=client`, which acknowledges by event id; `acks=next` needs none";
             return Err(InvalidOption::new("format", reason).into());
         }
@@ -51,12 +51,17 @@ impl Resolver<'_> {
         let needed = take.and_then(|take| usize::try_from(take.saturating_add(drop)).ok()).unwrap_or(usize::MAX);
         let max_open = if client_acks { max_in_flight.min(needed.max(1)) } else { OPEN_DELIVERIES.max(one_batch) };
         let commands = client_acks || values.flag("control") == Some(true);
+        let interest = self.interest(&values)?;
+        let is_shared = interest.group.is_some()
+            || self.broker().acks != Acks::Never && !self.route.connection.broker().is_broadcast(&interest);
+        let can_return = is_shared && self.broker().acks != Acks::Never;
+        let acks = acks.unwrap_or(if can_return { AckMode::AfterWrite } else { AckMode::BeforeWrite });
         let interest = Interest {
             at_least_once: acks != AckMode::BeforeWrite,
             // What a client returns is fetched again, so its own acknowledgements leave the count open.
             limit: take.filter(|_| !client_acks).map(|take| take.saturating_add(drop)),
             max_open: max_open.try_into().unwrap_or(u32::MAX),
-            ..self.interest(&values)?
+            ..interest
         };
         self.route.connection.broker().check_interest(&interest)?;
         if values.flag("positions") == Some(true) && !self.route.connection.has_positions(&interest) {
@@ -66,6 +71,7 @@ impl Resolver<'_> {
         let heartbeat = wait(&values, "heartbeat").or((transport == Transport::Sse).then_some(SSE_HEARTBEAT));
         Ok(ConsumePlan {
             interest,
+            is_shared,
             acks,
             commands,
             max_in_flight,
@@ -103,7 +109,8 @@ impl Resolver<'_> {
         Ok(selection.partitions.iter().try_for_each(|partition| allowed.check("partitions", &partition.topic))?)
     }
 
-    fn ack_mode(&self, values: &Values<'_>) -> Result<AckMode, InvalidOption> {
+    /// `None` where no option says.
+    fn ack_mode(&self, values: &Values<'_>) -> Result<Option<AckMode>, InvalidOption> {
         let layer = |option| values.get(option).map(|value| value.layer);
         let (mode, option) = match (values.text("acks"), values.text("delivery")) {
             (Some("client" | "next"), Some("at-most-once")) if layer("delivery") >= layer("acks") => {
@@ -112,7 +119,7 @@ impl Resolver<'_> {
             (Some("client"), _) => (AckMode::Client, "acks"),
             (Some("next"), _) => (AckMode::Next, "acks"),
             (_, Some("at-least-once")) => (AckMode::AfterWrite, "delivery"),
-            _ => return Ok(AckMode::BeforeWrite),
+            (_, delivery) => return Ok(delivery.map(|_| AckMode::BeforeWrite)),
         };
         let broker = self.broker();
         if broker.acks == Acks::InGroup && values.get("group").or(values.get("queue")).is_none() {
@@ -120,7 +127,7 @@ impl Resolver<'_> {
             let reason = format!("asks for at-least-once, which on the {} broker needs {place}", broker.name);
             return Err(InvalidOption::new(option, reason));
         }
-        Ok(mode)
+        Ok(Some(mode))
     }
 
     /// What to read and from where, for a subscriber who neither acknowledges nor stops.

@@ -50,24 +50,35 @@ impl FeedReader {
         self.place.position.as_deref()
     }
 
-    /// Waits for events and adds about `max_bytes` at most to `out`. Dropping the future loses nothing.
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// It has fallen behind its feed, and is looking for another.
+    pub fn is_moving(&self) -> bool {
+        self.moving.is_some()
+    }
+
+    /// Waits for events and adds about `max_bytes` at most to `out`, or for a change in [`Self::is_moving`].
+    /// Dropping the future loses nothing.
     pub async fn read(&mut self, max_bytes: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
+        if let Some(moving) = &mut self.moving {
+            let place = moving.await;
+            self.moving = None;
+            self.place = place.map_err(|error| match error {
+                BrokerError::PositionExpired(_) => BrokerError::SlowConsumer,
+                other => other,
+            })?;
+            return Ok(());
+        }
         let had = out.len();
         loop {
-            if let Some(moving) = &mut self.moving {
-                let place = moving.await;
-                self.moving = None;
-                self.place = place.map_err(|error| match error {
-                    BrokerError::PositionExpired(_) => BrokerError::SlowConsumer,
-                    other => other,
-                })?;
-            }
             let next_block = self.place.next_block;
             self.read_ring(max_bytes, out)?;
-            if out.len() > had {
+            if out.len() > had || self.is_moving() {
                 return Ok(());
             }
-            if self.moving.is_none() && self.place.next_block == next_block && !self.move_to_better_feed() {
+            if self.place.next_block == next_block && !self.move_to_better_feed() {
                 self.place.tap.changed().await;
             }
         }

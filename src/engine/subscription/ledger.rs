@@ -54,6 +54,11 @@ impl Ledger {
         self.remove(serial)
     }
 
+    pub fn take_oldest(&mut self) -> Option<Rc<Delivery>> {
+        let serial = *self.open.first_key_value()?.0;
+        self.remove(serial)
+    }
+
     pub fn take_overdue(&mut self, now: Instant) -> Vec<Rc<Delivery>> {
         let overdue = self.open.iter().take_while(|(_, entry)| entry.due <= now);
         let serials: Vec<u64> = overdue.map(|(&serial, _)| serial).collect();

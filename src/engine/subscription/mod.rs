@@ -5,6 +5,7 @@ mod control;
 mod ledger;
 mod pace;
 mod remote;
+mod slow_start;
 mod timer;
 
 use std::collections::VecDeque;
@@ -34,6 +35,9 @@ pub struct Subscription {
     failure: Option<Box<BrokerError>>,
     is_writing_events: bool,
     is_blocked: bool,
+    is_changing_feed: bool,
+    /// How many events were open at the last look.
+    open_events: usize,
 }
 
 enum Source {
@@ -69,6 +73,8 @@ impl Subscription {
             failure: None,
             is_writing_events: false,
             is_blocked: false,
+            is_changing_feed: false,
+            open_events: 0,
         })
     }
 
@@ -119,7 +125,7 @@ impl Subscription {
     /// Goes on returning overdue events while the transport waits for a stalled client.
     pub async fn tend(&mut self) -> std::convert::Infallible {
         loop {
-            sleep_until(self.return_overdue(Instant::now())).await;
+            sleep_until(self.return_overdue(Instant::now(), true)).await;
         }
     }
 
@@ -133,22 +139,30 @@ impl Subscription {
 
     fn decide(&mut self) -> Result<Move, BrokerError> {
         let now = Instant::now();
-        let next_due = self.return_overdue(now);
-        let (mut window, mut has_ended, mut awaits_client) = (usize::MAX, false, false);
-        if let Source::Own(control) = &mut self.source {
-            control.failure.clone().map_or(Ok(()), Err)?;
-
-            if self.pace.is_sated() && control.is_mid_batch {
-                self.pace.take_one_more();
+        let next_due = self.return_overdue(now, false);
+        let (mut window, mut has_ended, mut awaits_client, mut open_events) = (usize::MAX, false, false, 0);
+        match &mut self.source {
+            Source::Own(control) => {
+                control.failure.clone().map_or(Ok(()), Err)?;
+                if self.pace.is_sated() && control.is_mid_batch {
+                    self.pace.take_one_more();
+                }
+                let most = if control.sends_singly() && !self.pace.is_batching() { 1 } else { usize::MAX };
+                (window, has_ended) = (control.window().min(most), control.has_ended());
+                (awaits_client, open_events) = (control.awaits_client(), control.open_events());
             }
-            let most = if control.sends_singly() && !self.pace.is_batching() { 1 } else { usize::MAX };
-            (window, has_ended, awaits_client) =
-                (control.window().min(most), control.has_ended, control.awaits_client());
-        }
-        if std::mem::replace(&mut self.is_blocked, window == 0) {
-            self.pace.resumed(now);
+            Source::Feed(reader) => {
+                if std::mem::replace(&mut self.is_changing_feed, reader.is_moving()) || self.is_changing_feed {
+                    self.pace.await_backlog(now);
+                }
+            }
         }
         let is_spent = self.pace.is_sated() || has_ended && self.queue.is_empty();
+        let was_blocked = std::mem::replace(&mut self.is_blocked, window == 0 && !is_spent);
+        let has_answered = std::mem::replace(&mut self.open_events, open_events) > open_events;
+        if was_blocked || is_spent && has_answered {
+            self.pace.resumed(now);
+        }
         if let Some(failure) = self.failure.as_ref().filter(|_| self.queue.is_empty() || window == 0) {
             return Err(BrokerError::clone(failure));
         }
@@ -157,16 +171,18 @@ impl Subscription {
         }
         let is_full = self.queued_bytes >= self.max_queued_bytes || budget::is_spent();
         let is_final = is_full || has_ended || self.failure.is_some();
-        let supply = Supply { queued: self.queue.len(), window: if is_spent { 0 } else { window }, is_final };
+        let supply = Supply { queued: self.queue.len(), window: if is_spent { 0 } else { window }, is_final, is_spent };
         Ok(match self.pace.decide(supply, now) {
             Move::Wait { fetch, until } => Move::Wait { fetch, until: until.into_iter().chain(next_due).min() },
+            // The silence of a broker that is down does not mean that there are no more events.
+            Move::End if !is_spent => self.source.link().require_connected().map(|()| Move::End)?,
             other => other,
         })
     }
 
-    fn return_overdue(&mut self, now: Instant) -> Option<Instant> {
+    fn return_overdue(&mut self, now: Instant, is_stalled: bool) -> Option<Instant> {
         let Source::Own(control) = &mut self.source else { return None };
-        let next_due = control.return_overdue(now, &mut self.queue);
+        let next_due = control.return_overdue(now, &mut self.queue, is_stalled);
         if self.queue.is_empty() {
             self.queued_bytes = 0;
         }
@@ -199,10 +215,11 @@ impl Subscription {
             (parcels, bytes)
         };
         self.queued_bytes -= bytes;
-        self.pace.sent(count);
+        let now = Instant::now();
+        self.pace.sent(count, now);
         self.is_writing_events = true;
         if let Some(control) = self.control() {
-            control.hand_over(&parcels, Instant::now());
+            control.hand_over(&parcels, now);
         }
         self.recharge(bytes);
         if self.pace.is_batching() { Step::Batch(parcels) } else { Step::Events(parcels) }
@@ -225,6 +242,13 @@ impl Step {
 }
 
 impl Source {
+    fn link(&self) -> &Link {
+        match self {
+            Self::Feed(reader) => reader.link(),
+            Self::Own(control) => control.link(),
+        }
+    }
+
     async fn read(&mut self, max: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
         match self {
             Self::Feed(reader) => reader.read(if budget::is_spent() { 1 } else { Fetched::MAX_BYTES }, out).await,

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::slow_start::SlowStart;
 use crate::brokers::Start;
-use crate::engine::{Batching, ConsumePlan};
+use crate::engine::{AckMode, Batching, ConsumePlan};
 
 /// What a broker gets to bring events that it already has, however short `poll_timeout` is.
 const FIRST_FETCH: Duration = Duration::from_millis(500);
@@ -15,6 +16,7 @@ pub(super) struct Pace {
     poll_timeout: Option<Duration>,
     heartbeat: Option<Duration>,
     batching: Option<Batching>,
+    slow_start: Option<Box<SlowStart>>,
     /// When an event last came, or the subscription last began to ask for one.
     asking_since: Instant,
     last_write: Instant,
@@ -29,6 +31,8 @@ pub(super) struct Supply {
     pub window: usize,
     /// The queue will not grow: it holds as many bytes as it may, or the source has ended.
     pub is_final: bool,
+    /// No more events will be sent, and only the client's acknowledgements are missing.
+    pub is_spent: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,21 +50,24 @@ pub(super) enum Move {
 
 impl Pace {
     pub fn new(plan: &ConsumePlan, now: Instant) -> Self {
-        let interest = &plan.interest;
-        let may_have_backlog =
-            interest.start != Start::Latest || interest.group.is_some() || interest.options.contains("queue");
-        let grace = plan.poll_timeout.filter(|_| may_have_backlog).map(|timeout| FIRST_FETCH.saturating_sub(timeout));
-        Self {
+        // A client that says how many events it wants is taken at its word.
+        let starts_slowly = plan.is_shared && plan.acks == AckMode::AfterWrite && plan.take.is_none();
+        let mut pace = Self {
             to_drop: plan.drop,
             to_take: plan.take,
             ends_at: plan.duration.and_then(|duration| now.checked_add(duration)),
             poll_timeout: plan.poll_timeout,
             heartbeat: plan.heartbeat.filter(|interval| !interval.is_zero()),
             batching: plan.batching,
-            asking_since: now + grace.unwrap_or_default(),
+            slow_start: starts_slowly.then(|| Box::new(SlowStart::new())),
+            asking_since: now,
             last_write: now,
             batch_closes_at: None,
+        };
+        if plan.interest.start != Start::Latest || plan.is_shared {
+            pace.await_backlog(now);
         }
+        pace
     }
 
     pub fn is_batching(&self) -> bool {
@@ -84,7 +91,10 @@ impl Pace {
         skipped as usize
     }
 
-    pub fn sent(&mut self, count: usize) {
+    pub fn sent(&mut self, count: usize, now: Instant) {
+        if let Some(slow_start) = &mut self.slow_start {
+            slow_start.sent(count, now);
+        }
         self.to_take = self.to_take.map(|left| left - count as u64);
         self.batch_closes_at = None;
     }
@@ -100,7 +110,11 @@ impl Pace {
     pub fn decide(&mut self, supply: Supply, now: Instant) -> Move {
         let room =
             self.to_take.map_or(supply.window, |left| supply.window.min(usize::try_from(left).unwrap_or(usize::MAX)));
-        let room = self.batching.map_or(room, |batching| room.min(batching.max_records));
+        let room = match (self.allowance(now), self.batching) {
+            (0, _) => 0,
+            (_, Some(batching)) => room.min(batching.max_records),
+            (allowance, None) => room.min(allowance),
+        };
         let ready = supply.queued.min(room);
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         let is_over = is_due(self.ends_at);
@@ -113,7 +127,7 @@ impl Pace {
                 return Move::Send(ready);
             }
         }
-        let is_silent = room > 0 && ready == 0;
+        let is_silent = supply.is_spent || room > 0 && ready == 0;
         let silence_ends_at =
             self.poll_timeout.filter(|_| is_silent).and_then(|timeout| self.asking_since.checked_add(timeout));
         if is_over || is_due(silence_ends_at) {
@@ -124,13 +138,32 @@ impl Pace {
             return Move::Heartbeat;
         }
         let to_drop = if room > 0 { usize::try_from(self.to_drop).unwrap_or(usize::MAX) } else { 0 };
-        let until = [self.ends_at, silence_ends_at, beats_at, self.batch_closes_at].into_iter().flatten().min();
+        let deadlines = [self.ends_at, silence_ends_at, beats_at, self.batch_closes_at, self.paused_until()];
+        let until = deadlines.into_iter().flatten().min();
         Move::Wait { fetch: (room - ready).saturating_add(to_drop), until }
     }
 
-    /// The client has made room for more events after there was none.
+    /// The wait so far was for the client.
     pub fn resumed(&mut self, now: Instant) {
         self.asking_since = now;
+    }
+
+    /// The broker is being asked for events that it already has.
+    pub fn await_backlog(&mut self, now: Instant) {
+        self.asking_since =
+            now + self.poll_timeout.map_or(Duration::ZERO, |timeout| FIRST_FETCH.saturating_sub(timeout));
+    }
+
+    fn allowance(&mut self, now: Instant) -> usize {
+        // A pause of the gateway's own is no silence of the topic.
+        if self.paused_until().is_some() {
+            self.resumed(now);
+        }
+        self.slow_start.as_mut().map_or(usize::MAX, |slow_start| slow_start.allowance(now))
+    }
+
+    fn paused_until(&self) -> Option<Instant> {
+        self.slow_start.as_ref()?.paused_until()
     }
 }
 
@@ -148,6 +181,7 @@ mod tests {
             poll_timeout: None,
             heartbeat: None,
             batching: None,
+            slow_start: None,
             asking_since: now,
             last_write: now,
             batch_closes_at: None,
@@ -155,7 +189,7 @@ mod tests {
     }
 
     fn queued(queued: usize) -> Supply {
-        Supply { queued, window: usize::MAX, is_final: false }
+        Supply { queued, window: usize::MAX, is_final: false, is_spent: false }
     }
 
     #[test]
@@ -165,7 +199,7 @@ mod tests {
         assert_eq!(pace.decide(queued(0), now), Move::Wait { fetch: 8, until: None });
         assert_eq!(pace.arrived(5, now), 3);
         assert_eq!(pace.decide(queued(2), now), Move::Send(2));
-        pace.sent(2);
+        pace.sent(2, now);
         assert_eq!(pace.decide(queued(0), now), Move::Wait { fetch: 3, until: None });
         assert_eq!(pace.decide(queued(100), now), Move::Send(3));
     }
@@ -177,7 +211,7 @@ mod tests {
         assert_eq!(pace.decide(queued(1), now), Move::Wait { fetch: 2, until: Some(now + 100 * MS) });
         assert_eq!(pace.decide(queued(2), now + 99 * MS), Move::Wait { fetch: 1, until: Some(now + 100 * MS) });
         assert_eq!(pace.decide(queued(2), now + 100 * MS), Move::Send(2));
-        pace.sent(2);
+        pace.sent(2, now);
         assert_eq!(pace.decide(queued(7), now + 101 * MS), Move::Send(3));
     }
 
@@ -187,8 +221,21 @@ mod tests {
         let batching = Some(Batching { max_records: 3, timeout: 100 * MS });
         let mut pace = Pace { batching, ends_at: Some(now + MS), ..pace(now) };
         assert_eq!(pace.decide(queued(1), now + MS), Move::Send(1));
-        pace.sent(1);
+        pace.sent(1, now);
         assert_eq!(pace.decide(queued(0), now + MS), Move::End);
+    }
+
+    #[test]
+    fn a_slow_start_neither_cuts_a_batch_nor_counts_as_silence() {
+        let now = Instant::now();
+        let slow = || Pace { slow_start: Some(Box::new(SlowStart::new())), poll_timeout: Some(MS), ..pace(now) };
+        let mut single = slow();
+        assert_eq!(single.decide(queued(0), now), Move::Wait { fetch: 16, until: Some(now + MS) });
+        single.sent(16, now);
+        assert_eq!(single.decide(queued(0), now + 5 * MS), Move::Wait { fetch: 0, until: Some(now + 10 * MS) });
+        assert_eq!(single.decide(queued(0), now + 10 * MS), Move::Wait { fetch: 32, until: Some(now + 11 * MS) });
+        let mut batches = Pace { batching: Some(Batching { max_records: 100, timeout: MS }), ..slow() };
+        assert_eq!(batches.decide(queued(100), now), Move::Send(100));
     }
 
     #[test]

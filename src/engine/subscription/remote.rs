@@ -17,8 +17,16 @@ type Reply<T> = oneshot::Sender<Result<T, BrokerError>>;
 pub(super) struct RemoteConsumer {
     orders: mpsc::UnboundedSender<Order>,
     /// Holds one fetch at most, since only one is ever asked for, and perhaps the error that ends all.
-    fetches: mpsc::UnboundedReceiver<Result<Option<Fetched>, BrokerError>>,
+    fetches: mpsc::UnboundedReceiver<Result<Option<Answer>, BrokerError>>,
     is_fetching: bool,
+    nacks: u64,
+    has_ended: bool,
+}
+
+struct Answer {
+    fetched: Fetched,
+    /// How many nacks the consumer had taken by then. Its `ended` knows nothing of later ones.
+    nacks: u64,
 }
 
 enum Order {
@@ -36,7 +44,8 @@ struct FarEnd {
     client: Rc<dyn Client>,
     consumer: Box<dyn Consumer>,
     orders: mpsc::UnboundedReceiver<Order>,
-    fetches: mpsc::UnboundedSender<Result<Option<Fetched>, BrokerError>>,
+    fetches: mpsc::UnboundedSender<Result<Option<Answer>, BrokerError>>,
+    nacks: u64,
     failure: Option<BrokerError>,
 }
 
@@ -48,11 +57,13 @@ impl RemoteConsumer {
         let subscribe = async move |client: Rc<dyn Client>| {
             let consumer = client.subscribe(interest).await?;
             let start = consumer.start();
-            spawn_local(FarEnd { client, consumer, orders: far_orders, fetches: far_fetches, failure: None }.serve());
+            let far_end =
+                FarEnd { client, consumer, orders: far_orders, fetches: far_fetches, nacks: 0, failure: None };
+            spawn_local(far_end.serve());
             Ok(start)
         };
         let start = link.call(subscribe).await?;
-        Ok((Self { orders, fetches, is_fetching: false }, start))
+        Ok((Self { orders, fetches, is_fetching: false, nacks: 0, has_ended: false }, start))
     }
 
     /// Dropping the future loses nothing: the next call gets this one's answer. With a `max` of 0
@@ -63,9 +74,16 @@ impl RemoteConsumer {
             self.is_fetching = true;
             self.order(Order::Fetch(max));
         }
-        let fetched = self.fetches.recv().await;
+        let answer = self.fetches.recv().await;
         self.is_fetching = false;
-        fetched.unwrap_or_else(|| Err(client_failed()))
+        let Some(Answer { fetched, nacks }) = answer.ok_or_else(client_failed)?? else { return Ok(None) };
+        self.has_ended |= fetched.ended && nacks == self.nacks;
+        Ok(Some(fetched))
+    }
+
+    /// The whole range has been fetched, and nothing of it is waiting to be delivered again.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
     pub fn withdraw(&self) {
@@ -80,8 +98,9 @@ impl RemoteConsumer {
         }
     }
 
-    pub fn nack(&self, deliveries: Vec<Rc<Delivery>>) {
+    pub fn nack(&mut self, deliveries: Vec<Rc<Delivery>>) {
         if !deliveries.is_empty() {
+            (self.nacks, self.has_ended) = (self.nacks + 1, false);
             self.order(Order::Nack(deliveries.into_iter().map(Rc::unwrap_or_clone).collect()));
         }
     }
@@ -125,7 +144,7 @@ impl FarEnd {
                 fetched = self.consumer.fetch(demand.unwrap_or(1)), if demand.is_some() && self.failure.is_none() => {
                     demand = None;
                     match fetched {
-                        Ok(fetched) => drop(self.fetches.send(Ok(Some(fetched)))),
+                        Ok(fetched) => drop(self.fetches.send(Ok(Some(Answer { fetched, nacks: self.nacks })))),
                         Err(error) => self.fail(error),
                     }
                     continue;
@@ -137,7 +156,10 @@ impl FarEnd {
                 Some(Order::Fetch(max)) => demand = Some(max),
                 Some(Order::Withdraw) => drop(demand.take().map(|_| self.fetches.send(Ok(None)))),
                 Some(Order::Ack(tags)) => self.consumer.ack(&tags).await.unwrap_or_else(|error| self.fail(error)),
-                Some(Order::Nack(open)) => self.consumer.nack(open).await.unwrap_or_else(|error| self.fail(error)),
+                Some(Order::Nack(open)) => {
+                    self.nacks += 1;
+                    self.consumer.nack(open).await.unwrap_or_else(|error| self.fail(error));
+                }
                 Some(Order::Transact(batches, tags, reply)) => {
                     drop(reply.send(self.consumer.transact(batches, &tags).await))
                 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use sluicegate::brokers::Acks;
-use testkit::{expect_events, number, numbers};
+use testkit::{eventually_some, expect_events, number, numbers, sorted};
 
 use crate::case::{Case, case, has_acks};
 use crate::fixture::{Place, Usage};
@@ -18,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         case!(an_unacknowledged_event_comes_again),
         case!(open_events_outlast_a_rebalance).once(),
         case!(take_ends_once_its_events_are_acknowledged),
+        case!(poll_timeout_ends_a_take_that_is_not_acknowledged),
         case!(an_ack_means_the_oldest_event_with_that_id),
         Case::new("a_nack_brings_the_event_again", |rig| nack(rig, &rig.place(Usage::Shared))),
         Case::new("a_nack_needs_no_group", |rig| nack(rig, &rig.place(Usage::Broadcast)))
@@ -84,6 +85,17 @@ fn take_ends_once_its_events_are_acknowledged(rig: &Rig) {
     worker.ack_all(&events);
     assert_eq!(worker.rest(), Vec::<Value>::new());
     rig.expect_waiting(&place, 2..4);
+}
+
+fn poll_timeout_ends_a_take_that_is_not_acknowledged(rig: &Rig) {
+    let place = rig.backlog(3);
+    // A busy broker can take longer than the timeout over its first event.
+    let events = eventually_some("a call gets its events", || {
+        let events = rig.subscribe(&place, "acks=client&take=2&poll_timeout=700&ack_timeout=600000").rest();
+        (events.len() == 2).then_some(events)
+    });
+    assert_eq!(sorted(&events), [0, 1]);
+    rig.expect_waiting(&place, 0..3);
 }
 
 fn an_ack_means_the_oldest_event_with_that_id(rig: &Rig) {

@@ -20,7 +20,8 @@ pub fn cases() -> Vec<Case> {
         Case::new("repeated_takes_read_each_event_once_at_most_once", |rig| repeated_takes(rig, "at-most-once")),
         Case::new("repeated_takes_read_each_event_once_at_least_once", |rig| repeated_takes(rig, "at-least-once")),
         case!(dropped_events_are_consumed_and_no_others),
-        case!(what_was_not_written_comes_again),
+        Case::new("what_was_not_written_comes_again", |rig| unwritten_comes_again(rig, "delivery=at-least-once")),
+        Case::new("at_least_once_is_the_default", |rig| unwritten_comes_again(rig, "")),
         case!(a_small_prefetch_still_brings_everything).once(),
     ];
     let others = [
@@ -54,19 +55,19 @@ fn dropped_events_are_consumed_and_no_others(rig: &Rig) {
     rig.expect_waiting(&place, 4..7);
 }
 
-fn what_was_not_written_comes_again(rig: &Rig) {
+fn unwritten_comes_again(rig: &Rig, options: &str) {
     const COUNT: u64 = 48;
     // The sockets may have taken so many, half a megabyte, which a killed client loses.
     const MAYBE_WRITTEN: u64 = 16;
     let place = rig.queue();
     publish_padded(rig, &place, 0..COUNT);
-    let mut stalled = rig.get(&place, "delivery=at-least-once").receive_buffer(SMALL_BUFFER).subscribe(rig.transport);
+    let mut stalled = rig.get(&place, options).receive_buffer(SMALL_BUFFER).subscribe(rig.transport);
     expect_events(&mut stalled, 0..1);
     // Time for a faulty gateway to acknowledge what it has only fetched.
     std::thread::sleep(QUIET);
     stalled.reset();
 
-    let mut successor = rig.subscribe(&place, "delivery=at-least-once");
+    let mut successor = rig.subscribe(&place, options);
     let mut missing = BTreeSet::from_iter(MAYBE_WRITTEN..COUNT);
     while !missing.is_empty() {
         missing.remove(&number(&successor.event()));

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use serde_json::json;
 use sluicegate::brokers::{Capabilities, Replay};
 use testkit::{expect_events, numbers};
 
@@ -18,6 +19,8 @@ pub fn cases() -> Vec<Case> {
         case!(from_timestamp).when(has(Replay::Timestamp)),
         case!(offset_from_is_included).when(has(Replay::Offset)),
         case!(offset_to_is_included_and_ends_the_stream).when(has(Replay::OffsetRange)),
+        case!(a_range_ends_only_once_what_was_returned_is_acknowledged).when(has(Replay::OffsetRange)),
+        case!(a_range_does_not_end_on_a_timeout).when(has(Replay::OffsetRange)),
         case!(from_id_is_included).when(has(Replay::EntryId)),
     ]
 }
@@ -62,6 +65,25 @@ fn offset_to_is_included_and_ends_the_stream(rig: &Rig) {
     let mut ahead = rig.subscribe(&place, "partition=0&offset_from=5&offset_to=6");
     rig.publish(&place, 6..8);
     assert_eq!(numbers(&ahead.rest()), [5, 6]);
+}
+
+fn a_range_ends_only_once_what_was_returned_is_acknowledged(rig: &Rig) {
+    let mut worker = rig.subscribe(&history(rig), "partition=0&offset_from=0&offset_to=2&acks=client");
+    let events = expect_events(&mut worker, 0..3);
+    worker.nack(&events[2]);
+    worker.ack_all(&events[..2]);
+    let again = expect_events(&mut worker, 2..3);
+    worker.command_ok(&json!({"begin": true}));
+    worker.ack_all(&again);
+    worker.command_ok(&json!({"rollback": true}));
+    let again = expect_events(&mut worker, 2..3);
+    worker.ack_all(&again);
+    assert!(worker.rest().is_empty());
+}
+
+fn a_range_does_not_end_on_a_timeout(rig: &Rig) {
+    let mut worker = rig.subscribe(&history(rig), "partition=0&offset_from=2&offset_to=2&acks=client&ack_timeout=200");
+    assert_eq!(numbers(&worker.events(3)), [2, 2, 2]);
 }
 
 fn from_id_is_included(rig: &Rig) {

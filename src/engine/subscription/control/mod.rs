@@ -22,6 +22,7 @@ pub struct Control {
     interest: Interest,
     /// Kept only where tokens are wanted.
     position: Option<Position>,
+    is_shared: bool,
     mode: AckMode,
     max_in_flight: usize,
     ack_timeout: Duration,
@@ -36,7 +37,6 @@ pub struct Control {
     /// A commit's outcome is unknown, and the subscription cannot go on.
     pub(super) failure: Option<BrokerError>,
     /// See [`crate::brokers::Fetched`].
-    pub(super) has_ended: bool,
     pub(super) is_mid_batch: bool,
 }
 
@@ -57,6 +57,7 @@ impl Control {
             consumer,
             interest: plan.interest.clone(),
             position: start.filter(|_| wants_tokens && plan.interest.group.is_none()),
+            is_shared: plan.is_shared,
             mode: plan.acks,
             max_in_flight: plan.max_in_flight,
             ack_timeout: plan.ack_timeout,
@@ -66,13 +67,24 @@ impl Control {
             has_overdue: false,
             transaction: None,
             failure: None,
-            has_ended: false,
             is_mid_batch: false,
         })
     }
 
     pub(super) fn position(&self) -> Option<&Position> {
         self.position.as_ref()
+    }
+
+    pub(super) fn link(&self) -> &Link {
+        &self.link
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.consumer.has_ended()
+    }
+
+    pub(super) fn open_events(&self) -> usize {
+        self.ledger.len()
     }
 
     /// How many more events the client may be sent now.
@@ -109,7 +121,7 @@ impl Control {
     pub(super) async fn read(&mut self, max: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
         let max = max.min(self.interest.prefetch.map_or(MAX_FETCH, |prefetch| MAX_FETCH.min(prefetch.max(1) as usize)));
         let Some(fetched) = self.consumer.fetch(max).await? else { return Ok(()) };
-        (self.has_ended, self.is_mid_batch) = (self.has_ended || fetched.ended, fetched.mid_batch);
+        self.is_mid_batch = fetched.mid_batch;
         for delivery in fetched.deliveries {
             if let (Some(position), Some(mark)) = (&mut self.position, &delivery.mark) {
                 token::advance(position, mark);
@@ -148,24 +160,36 @@ impl Control {
         self.settle(written);
     }
 
-    /// Returns what has waited too long for its acknowledgement, with what is `queued` behind it,
-    /// and says when to look again.
+    /// Returns what has waited too long for its acknowledgement, and says when to look again.
+    /// What is `queued` goes too, if this client cannot be sent it and another member can.
     /// Under `acks=next` nothing more is sent for it: a late `next` must not acknowledge an event
     /// that the client has not worked on.
-    pub(super) fn return_overdue(&mut self, now: Instant, queued: &mut VecDeque<Parcel>) -> Option<Instant> {
+    pub(super) fn return_overdue(
+        &mut self,
+        now: Instant,
+        queued: &mut VecDeque<Parcel>,
+        is_stalled: bool,
+    ) -> Option<Instant> {
         if self.ledger.next_due()? <= now {
             let mut overdue = self.ledger.take_overdue(now);
-            overdue.extend(queued.drain(..).filter_map(|parcel| parcel.delivery().cloned()));
+            if self.is_shared && (is_stalled || self.window() == 0) {
+                overdue.extend(queued.drain(..).filter_map(|parcel| parcel.delivery().cloned()));
+            }
             self.consumer.nack(overdue);
             self.has_overdue = true;
         }
         self.ledger.next_due()
     }
 
+    /// Brokers drop an event that has failed too often, so only what the client has been working on counts as
+    /// failed, and the consumer returns the rest uncounted. An event that kills its workers is soon the oldest.
     pub(super) async fn close(mut self) -> Result<(), BrokerError> {
-        let mut sent = self.transaction.map(|transaction| transaction.acknowledged).unwrap_or_default();
-        sent.extend(self.ledger.take_since(0).into_iter().chain(self.unwritten));
-        self.consumer.nack(sent);
+        let mut failed = self.transaction.map(|transaction| transaction.acknowledged).unwrap_or_default();
+        match self.mode {
+            AckMode::Next => failed.extend(self.ledger.take_since(0)),
+            _ => failed.extend(self.ledger.take_oldest()),
+        }
+        self.consumer.nack(failed);
         self.consumer.close().await
     }
 
