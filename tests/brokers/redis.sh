@@ -2,6 +2,7 @@
 # Redis, for pub/sub and streams. PORT is plain; PORT+1 is TLS and wants a client certificate.
 # Anyone may do anything, but for the user `limited`, who has only the names that start with `open-`.
 # With TEST_SYNC_WRITES=true, a write is synced before its answer. TEST_REDIS_SETTING is one more line of its config.
+# With TEST_REDIS_SENTINEL=true it is a Sentinel that watches nothing. A cluster node has its bus on PORT+2.
 set -euo pipefail
 # shellcheck source=tests/brokers/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -16,6 +17,10 @@ case $verb in
     need_package redis-server redis-server
     ;;
   run)
+    if [[ ${TEST_REDIS_SENTINEL-} == true ]]; then
+      printf 'bind 127.0.0.1\nport %s\ndir "%s"\n' "$port" "$dir" >"$dir/sentinel.conf"
+      exec redis-server "$dir/sentinel.conf" --sentinel
+    fi
     make_certificates "$dir/tls"
     cat >"$dir/redis.conf" <<END
 bind 127.0.0.1
@@ -25,6 +30,7 @@ save ""
 appendonly yes
 appendfsync $fsync
 tls-port $((port + 1))
+cluster-port $((port + 2))
 tls-ca-cert-file "$dir/tls/ca.pem"
 tls-cert-file "$dir/tls/server.pem"
 tls-key-file "$dir/tls/server.key"

@@ -96,7 +96,7 @@ fn large_events_pass_and_those_past_the_brokers_limits_are_refused_alone() {
         let mut subscriber = gateway.subscribe(Transport::Ndjson, &target);
         for (bytes, cause) in refusals {
             let response = send(*bytes);
-            assert!(response.expect_error(502, "publish_error").contains(cause), "{response:?}");
+            assert!(response.expect_error(413, "too_large").contains(cause), "{response:?}");
             assert_eq!(response.json().get("maybe_published"), None);
         }
         send(900_000).published();
@@ -114,13 +114,14 @@ fn what_would_make_the_broker_hang_up_never_reaches_it() {
         assert!(post().option("topic", topic).send().expect_error(400, "bad_request").contains("topic"), "{topic}");
     }
     let response = post().option("topic", "outcomes").option("qos", 2).send();
-    assert!(response.expect_error(502, "publish_error").contains("qos"));
+    assert!(response.expect_error(400, "bad_request").contains("qos"));
 
     let event = |value: Value| json!({"value": {"type": "json", "data": 1}, "headers": {"note": value}});
     let events = [json!("fine"), json!("two\nlines"), json!("x".repeat(70_000)), json!("fine")].map(event);
     let request = gateway.post("/events?topic=outcomes").content_type("application/vnd.cloud-apim-event-broker+json");
     let results = request.body(json!({"events": events}).to_string()).send().lines();
     assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, false, false, true]);
+    assert_eq!([&results[1]["error"], &results[2]["error"]], ["bad_request"; 2]);
     expect_never_disconnected(&gateway);
 }
 

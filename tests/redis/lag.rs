@@ -50,3 +50,14 @@ fn a_long_lag_is_given_with_and_without_a_figure_from_redis() {
         assert_eq!(answer.json()["lag"], 7999, "{group}");
     }
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_group_that_does_not_exist_is_not_found() {
+    let (gateway, stream, group) = (Gateway::with_broker(&streams_url()), unique("lag"), unique("g"));
+    publish(&gateway, &stream, 0..1);
+    for topic in [format!("&topic={stream}"), format!("&topic={stream}-missing"), String::new()] {
+        let response = gateway.get(&format!("/admin/connections/default/lag?group={group}{topic}")).send();
+        assert!(response.expect_error(404, "not_found").contains(&group));
+    }
+}

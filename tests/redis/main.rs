@@ -6,6 +6,7 @@ mod cli;
 mod groups;
 mod lag;
 mod outcomes;
+mod roles;
 mod security;
 mod streams;
 

@@ -32,6 +32,7 @@ fn a_header_that_would_pass_for_the_data_fails_only_its_own_event() {
     let request = request.content_type("application/vnd.cloud-apim-event-broker+json");
     let results = request.body(json!({"events": (["a", "data", "b"].map(event))}).to_string()).send().lines();
     assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, false, true]);
+    assert_eq!(results[1]["error"], "bad_request");
     assert_eq!(redis_cli().run(&format!("XLEN {stream}")), 2);
 }
 
@@ -106,10 +107,29 @@ fn a_late_answer_from_a_channel_is_waited_for_and_a_lost_one_is_unknown() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn an_event_too_large_for_redis_fails_alone() {
+    for limit in ["proto-max-bulk-len 1mb", "client-query-buffer-limit 1mb"] {
+        let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", limit)]);
+        for url in in_both_modes(&server.url()) {
+            let (gateway, large) = (gateway(&url, ""), json!("x".repeat(2 << 20)));
+            let post = || gateway.post("/events?topic=t");
+            assert!(post().json(&large).send().expect_error(413, "too_large").contains("at most 10485"));
+            let results = post().ndjson(&[json!(0), large, json!("x".repeat(1_000_000))]).send().lines();
+            assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, false, true]);
+            assert!(!gateway.logs().contains("unavailable"), "the shared link was lost");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn what_redis_said_before_it_hung_up_on_an_oversized_event_is_passed_on() {
     let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", "proto-max-bulk-len 1mb")]);
+    // This user may not read the limit.
+    let url = as_limited_user(&server.url(), &server.env("TEST_REDIS_PASSWORD"));
     let events = [json!(0), json!(1), json!("x".repeat(7 << 20))];
-    let results = gateway(&server.url(), "").post("/events?channel=c").ndjson(&events).send().lines();
+    let results = gateway(&url, "").post("/events?channel=open-c").ndjson(&events).send().lines();
+    assert_eq!(results[2]["error"], "too_large");
     assert_eq!(Vec::from_iter(results.iter().map(|result| &result["published"])), [true, true, false]);
     assert!(results[2]["error_description"].as_str().unwrap().contains("invalid bulk length"), "{results:?}");
     assert_eq!(results[2].get("maybe_published"), None);

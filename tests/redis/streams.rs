@@ -77,6 +77,6 @@ fn mistakes_are_named() {
     }
     redis_cli().run(&format!("SET {key} text"));
     let target = format!("/events?stream={key}");
-    assert!(gateway.get(&target).send().expect_error(502, "consume_error").contains("WRONGTYPE"));
-    assert!(gateway.post(&target).json(&json!({})).send().expect_error(502, "publish_error").contains("WRONGTYPE"));
+    assert!(gateway.get(&target).send().expect_error(400, "bad_request").contains("WRONGTYPE"));
+    assert!(gateway.post(&target).json(&json!({})).send().expect_error(400, "bad_request").contains("WRONGTYPE"));
 }

@@ -11,6 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use super::config::{Config, Mode};
 use super::consume::{ChannelConsumer, GroupConsumer, Reader, StreamConsumer};
 use super::publish::Publisher;
+use super::server::ValueLimit;
 use super::session::Session;
 use super::{lag, publish};
 use crate::brokers::{Batch, BrokerError, Client, Consumer, Interest, Lag, Outcome};
@@ -27,6 +28,7 @@ struct StreamClient {
     config: Arc<Config>,
     shared: Rc<Session>,
     max_length: Option<NonZeroU64>,
+    value_limit: ValueLimit,
     claim_min_idle: Duration,
 }
 
@@ -37,7 +39,8 @@ pub async fn connect(config: Arc<Config>) -> Result<Rc<dyn Client>, BrokerError>
     let shared = Session::open(&config).await?;
     // A server that is loading its data, or wants a password, says so only when asked something.
     shared.query::<()>(&mut redis::cmd("PING")).await?;
-    Ok(Rc::new(StreamClient { config, shared, max_length, claim_min_idle }))
+    let value_limit = ValueLimit::ask(async |command| shared.query(command).await).await;
+    Ok(Rc::new(StreamClient { config, shared, max_length, value_limit, claim_min_idle }))
 }
 
 #[async_trait(?Send)]
@@ -62,7 +65,7 @@ impl Client for StreamClient {
     }
 
     fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
-        publish::append(&self.shared, self.max_length, batch)
+        publish::append(&self.shared, self.max_length, self.value_limit, batch)
     }
 
     async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {

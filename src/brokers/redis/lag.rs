@@ -30,7 +30,7 @@ pub async fn measure(session: &Rc<Session>, group: &str, stream: Option<&str>) -
     }
     if lags.is_empty() {
         let place = stream.map_or_else(|| "any stream".to_owned(), |stream| format!("the stream `{stream}`"));
-        return Err(BrokerError::Refused(format!("there is no group `{group}` on {place}")));
+        return Err(BrokerError::NotFound(format!("there is no group `{group}` on {place}")));
     }
     Ok(lags)
 }

@@ -8,6 +8,7 @@ mod entry;
 mod info;
 mod lag;
 mod publish;
+mod server;
 mod session;
 mod vigil;
 

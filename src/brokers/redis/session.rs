@@ -16,8 +16,9 @@ use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::config::Config;
+use super::server::{check_role, hello};
 use super::vigil::{Vigil, closed, silent};
-use crate::brokers::BrokerError;
+use crate::brokers::{BrokerError, InvalidOption};
 
 pub const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,6 +50,9 @@ impl Session {
         let mut answers = unconstrained(async move {
             let answers = session.connection().send_packed_commands(&commands, 0, commands.len()).await;
             session.vigil.note_answer();
+            if answers.as_ref().is_ok_and(|answers| answers.iter().any(is_read_only)) {
+                session.vigil.probe_now();
+            }
             answers.map_err(|error| session.ended().unwrap_or_else(|| failure(&error)))
         })
         .boxed_local();
@@ -104,9 +108,15 @@ impl Session {
             MultiplexedConnection::new_with_config(&login, socket, options).await.map_err(login_failure)
         };
         let (connection, driver) = timeout(OPEN_TIMEOUT, opening).await.map_err(|_| silent())??;
-        let mut pinged = connection.clone();
-        let ping = async move || drop(pinged.send_packed_command(&redis::cmd("PING")).await);
-        Ok(Rc::new(Self { connection, vigil: Vigil::keep(driver.map(|()| closed()), ping) }))
+        let (mut probed, mode) = (connection.clone(), config.mode);
+        // A broken link is the driver's to report.
+        let probe =
+            async move || check_role(probed.send_packed_command(&hello(protocol)).await.unwrap_or_default(), mode);
+        let session = Rc::new(Self { connection, vigil: Vigil::keep(driver.map(|()| closed()), probe) });
+        let mut greeting = redis::pipe();
+        greeting.add_command(hello(protocol));
+        check_role(session.send(greeting).await?.pop().unwrap_or_default(), mode)?;
+        Ok(session)
     }
 }
 
@@ -118,7 +128,14 @@ pub fn parse<T: FromRedisValue>(answer: Value) -> Result<T, BrokerError> {
 pub fn refusal(error: &ServerError) -> BrokerError {
     let text = format!("Redis answered: {} {}", error.code(), error.details().unwrap_or_default());
     match error.kind() {
-        Some(ServerErrorKind::BusyLoading | ServerErrorKind::MasterDown) => BrokerError::Unavailable(text),
+        Some(ServerErrorKind::BusyLoading | ServerErrorKind::MasterDown | ServerErrorKind::ReadOnly) => {
+            BrokerError::Unavailable(text)
+        }
+        // It ends a waiting read when the server becomes a replica.
+        _ if error.code() == "UNBLOCKED" => BrokerError::Unavailable(text),
+        _ if error.code() == "WRONGTYPE" => {
+            InvalidOption::new("topic", format!("names a key that is no stream ({text})")).into()
+        }
         _ => BrokerError::Refused(text),
     }
 }
@@ -138,6 +155,10 @@ pub fn login_failure(cause: impl Display) -> BrokerError {
 
 pub fn unexpected_answer() -> BrokerError {
     BrokerError::Refused("Redis gave an answer of an unknown form; streams need Redis 7.0 or later".to_owned())
+}
+
+fn is_read_only(answer: &Value) -> bool {
+    matches!(answer, Value::ServerError(error) if error.kind() == Some(ServerErrorKind::ReadOnly))
 }
 
 fn accepted(answer: Value) -> Result<Value, BrokerError> {

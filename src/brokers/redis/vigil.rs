@@ -1,16 +1,16 @@
-//! Drives a connection to Redis, and ends it when Redis stops answering.
+//! Drives a connection to Redis, and ends it when Redis stops answering or changes its role.
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, spawn_local};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::brokers::BrokerError;
 
-const PING_PERIOD: Duration = Duration::from_secs(2);
+const PROBE_PERIOD: Duration = Duration::from_secs(2);
 /// A link without any answer for so many periods is given up. They are counted rather than timed,
 /// so that a pause of the gateway itself is not held against Redis.
 const SILENT_PERIODS: u32 = 4;
@@ -18,29 +18,38 @@ const SILENT_PERIODS: u32 = 4;
 /// Dropping it closes the connection.
 pub struct Vigil {
     answered: Rc<Cell<bool>>,
+    doubt: Rc<Notify>,
     ending: watch::Receiver<Option<BrokerError>>,
     driver: AbortHandle,
 }
 
 impl Vigil {
-    /// `driver` runs the connection until it breaks. `ping` sends a `PING` and waits for the answer.
-    pub fn keep(driver: impl Future<Output = BrokerError> + 'static, ping: impl AsyncFnMut() + 'static) -> Self {
-        let answered = Rc::new(Cell::new(true));
+    /// `driver` runs the connection until it breaks. `probe` asks the server for its role, and fails on a wrong one.
+    pub fn keep(
+        driver: impl Future<Output = BrokerError> + 'static,
+        probe: impl AsyncFnMut() -> Result<(), BrokerError> + 'static,
+    ) -> Self {
+        let (answered, doubt) = (Rc::new(Cell::new(true)), Rc::new(Notify::new()));
         let (end, ending) = watch::channel(None);
-        let silence = silence(ping, Rc::clone(&answered));
+        let probing = keep_probing(probe, Rc::clone(&answered), Rc::clone(&doubt));
         let driver = spawn_local(async move {
             let cause = tokio::select! {
                 biased;
                 cause = driver => cause,
-                () = silence => silent(),
+                cause = probing => cause,
             };
             end.send_replace(Some(cause));
         });
-        Self { answered, ending, driver: driver.abort_handle() }
+        Self { answered, doubt, ending, driver: driver.abort_handle() }
     }
 
     pub fn note_answer(&self) {
         self.answered.set(true);
+    }
+
+    /// The probe goes behind the commands that are under way, so they still get their own answers.
+    pub fn probe_now(&self) {
+        self.doubt.notify_one();
     }
 
     /// Why the link is gone, if it is.
@@ -68,19 +77,24 @@ pub fn silent() -> BrokerError {
     BrokerError::Unavailable("Redis did not answer in time".to_owned())
 }
 
-/// Resolves once Redis has stopped answering. Only a quiet link is pinged.
-async fn silence(mut ping: impl AsyncFnMut(), answered: Rc<Cell<bool>>) {
+/// Resolves once Redis has stopped answering, or a probe has failed.
+async fn keep_probing(
+    mut probe: impl AsyncFnMut() -> Result<(), BrokerError>,
+    answered: Rc<Cell<bool>>,
+    doubt: Rc<Notify>,
+) -> BrokerError {
     loop {
-        sleep(PING_PERIOD).await;
-        if answered.replace(false) {
-            continue;
-        }
-        let mut pong = Box::pin(ping());
+        let _ = timeout(PROBE_PERIOD, doubt.notified()).await;
+        answered.set(false);
+        let mut verdict = Box::pin(probe());
         let mut silent_periods = 0;
-        while timeout(PING_PERIOD, &mut pong).await.is_err() {
-            silent_periods = if answered.replace(false) { 0 } else { silent_periods + 1 };
-            if silent_periods == SILENT_PERIODS {
-                return;
+        loop {
+            match timeout(PROBE_PERIOD, &mut verdict).await {
+                Ok(Ok(())) => break,
+                Ok(Err(cause)) => return cause,
+                Err(_) if answered.replace(false) => silent_periods = 0,
+                Err(_) if silent_periods + 1 == SILENT_PERIODS => return silent(),
+                Err(_) => silent_periods += 1,
             }
         }
     }

@@ -39,7 +39,7 @@ enum Slot {
     Unsent,
     Sent,
     Stored,
-    Refused(String),
+    Failed(Box<Outcome>),
 }
 
 impl Publisher {
@@ -76,7 +76,7 @@ impl Publisher {
         let ending = self.ending.clone();
         let outcome = move |slot| match slot {
             Slot::Stored => Outcome::Stored(details.clone()),
-            Slot::Refused(reason) => Outcome::Refused(reason),
+            Slot::Failed(outcome) => *outcome,
             Slot::Unsent => Outcome::Refused(cause(&ending).to_string()),
             Slot::Sent => Outcome::Unknown(cause(&ending).to_string()),
         };

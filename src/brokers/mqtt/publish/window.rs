@@ -12,7 +12,7 @@ use super::{Job, Slot};
 use crate::brokers::mqtt::binding;
 use crate::brokers::mqtt::config::Version;
 use crate::brokers::mqtt::wire::{Incoming, Reason, Session, TooLarge, silent, timer};
-use crate::brokers::{Batch, BrokerError};
+use crate::brokers::{Batch, BrokerError, Outcome};
 
 /// How long a broker that is otherwise alive may leave a message unanswered.
 const PATIENCE_SECONDS: u32 = 30;
@@ -88,8 +88,7 @@ impl Window {
 
     fn settle(&mut self, id: u16, reason: Reason) {
         if let Some(ticket) = self.release(id) {
-            let refused = || Slot::Refused(format!("the MQTT broker refused the message: {reason}"));
-            ticket.set(if reason.is_failure() { refused() } else { Slot::Stored });
+            ticket.set(if reason.is_failure() { Slot::Failed(Box::new(refusal(reason))) } else { Slot::Stored });
         }
     }
 
@@ -112,7 +111,7 @@ impl Window {
             && let Some(ticket) = self.waiting.pop_front()
         {
             match self.send(&ticket) {
-                Err(reason) => ticket.set(Slot::Refused(reason)),
+                Err(refusal) => ticket.set(Slot::Failed(Box::new(refusal))),
                 Ok(0) => unechoed.push(ticket),
                 Ok(id) => {
                     self.unanswered_at_qos_2 += usize::from(ticket.job.qos == QoS::ExactlyOnce);
@@ -132,25 +131,29 @@ impl Window {
     }
 
     /// Gives the packet id, which is 0 at QoS 0, or refuses what would make the broker hang up.
-    fn send(&mut self, ticket: &Ticket) -> Result<u16, String> {
+    fn send(&mut self, ticket: &Ticket) -> Result<u16, Outcome> {
         let Job { batch: Batch { destination, messages }, topic, qos, .. } = &*ticket.job;
         let (message, terms) = (&messages[ticket.index], self.session.terms);
         let retain = destination.options.flag("retained").unwrap_or(false);
         if *qos as u8 > terms.max_qos {
-            return Err(format!("the MQTT broker takes no `qos` above {}", terms.max_qos));
+            return Err(Outcome::Invalid(format!("the MQTT broker takes no `qos` above {}", terms.max_qos)));
         }
         if retain && !terms.retains {
-            return Err("the MQTT broker keeps no `retained` messages".to_owned());
+            return Err(Outcome::Invalid("the MQTT broker keeps no `retained` messages".to_owned()));
         }
         let properties = match self.session.version {
-            Version::V5 => Some(binding::properties(message, destination.correlation_id.as_deref())?),
+            Version::V5 => {
+                Some(binding::properties(message, destination.correlation_id.as_deref()).map_err(Outcome::Invalid)?)
+            }
             Version::V3 => None,
         };
         let pkid = if *qos == QoS::AtMostOnce { 0 } else { self.free_id() };
         let payload = message.payload_bytes().unwrap_or_default();
         let publish = Publish { dup: false, qos: *qos, retain, topic: topic.clone(), pkid, payload, properties };
         self.session.try_send(Packet::Publish(publish)).map_err(|TooLarge { size, limit }| {
-            format!("the message makes a packet of {size} bytes, and the MQTT broker takes at most {limit}")
+            let cause =
+                format!("the message makes a packet of {size} bytes, and the MQTT broker takes at most {limit}");
+            Outcome::TooLarge(cause)
         })?;
         ticket.set(Slot::Sent);
         Ok(pkid)
@@ -169,5 +172,14 @@ impl Window {
 impl Ticket {
     fn set(&self, slot: Slot) {
         self.job.slots.borrow_mut()[self.index] = slot;
+    }
+}
+
+fn refusal(reason: Reason) -> Outcome {
+    let cause = format!("the MQTT broker refused the message: {reason}");
+    match reason {
+        Reason::PACKET_TOO_LARGE => Outcome::TooLarge(cause),
+        Reason::TOPIC_NAME_INVALID | Reason::PAYLOAD_FORMAT_INVALID => Outcome::Invalid(cause),
+        _ => Outcome::Refused(cause),
     }
 }

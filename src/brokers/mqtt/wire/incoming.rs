@@ -132,6 +132,10 @@ impl Publish {
 }
 
 impl Reason {
+    pub const TOPIC_NAME_INVALID: Self = Self(0x90);
+    pub const PACKET_TOO_LARGE: Self = Self(0x95);
+    pub const PAYLOAD_FORMAT_INVALID: Self = Self(0x99);
+
     pub fn is_failure(self) -> bool {
         self.0 >= 0x80
     }

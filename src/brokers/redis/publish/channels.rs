@@ -4,18 +4,24 @@ use std::rc::Rc;
 
 use futures_util::FutureExt;
 use futures_util::future::{self, LocalBoxFuture};
-use redis::Cmd;
+use redis::{Cmd, ProtocolVersion, Value};
 use tokio::time::timeout;
 
-use super::outcome;
 use super::wire::{Commands, Run, Wire};
-use crate::brokers::redis::config::Config;
+use super::{outcome, with_unsent};
+use crate::brokers::redis::config::{Config, Mode};
+use crate::brokers::redis::server::{ValueLimit, check_role, hello};
 use crate::brokers::redis::session::{OPEN_TIMEOUT, login_failure, parse};
 use crate::brokers::redis::vigil::{Vigil, silent};
 use crate::brokers::{Batch, BrokerError, Details, Outcome};
 
 /// A connection that does nothing but `PUBLISH`. It closes once it is dropped and every batch is answered.
 pub struct Publisher {
+    link: Link,
+    value_limit: ValueLimit,
+}
+
+struct Link {
     wire: Wire,
     vigil: Vigil,
 }
@@ -23,58 +29,81 @@ pub struct Publisher {
 impl Publisher {
     pub async fn open(config: &Config) -> Result<Rc<Self>, BrokerError> {
         let opening = async {
-            let (wire, driver) = Wire::over(config.endpoint.dial().await?);
-            let pinged = wire.clone();
-            let ping = async move || drop(pinged.send(Commands::One(redis::cmd("PING"))).await);
-            let publisher = Rc::new(Self { wire, vigil: Vigil::keep(driver, ping) });
-            publisher.log_in(config).await.map_err(login_failure)?;
-            // A server that is loading its data, or wants a password, says so only when asked something.
-            publisher.run(&mut redis::cmd("PING")).await?;
-            Ok(publisher)
+            let link = Link::open(config).await?;
+            let value_limit = ValueLimit::ask(async |command| link.query(command).await).await;
+            Ok(Rc::new(Self { link, value_limit }))
         };
         timeout(OPEN_TIMEOUT, opening).await.map_err(|_| silent())?
     }
 
-    pub fn publish(self: &Rc<Self>, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
-        let count = batch.messages.len();
-        if let Some(error) = self.vigil.ended() {
-            return future::ready(vec![Outcome::Refused(error.to_string()); count]).boxed_local();
+    pub fn publish(self: &Rc<Self>, mut batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
+        if let Some(error) = self.link.vigil.ended() {
+            return future::ready(vec![Outcome::Refused(error.to_string()); batch.messages.len()]).boxed_local();
         }
+        let (unsent, count) = (self.remove_oversized(&mut batch), batch.messages.len());
         let place = Details::default().text("channel", batch.destination.topic.as_deref().unwrap_or_default());
-        let (publisher, answers) = (Rc::clone(self), self.wire.send(Commands::Publish(batch)));
+        let (publisher, answers) = (Rc::clone(self), self.link.wire.send(Commands::Publish(batch)));
         async move {
             let mut outcomes = Vec::with_capacity(count);
             for Run { answer, count } in answers.await {
-                publisher.vigil.note_answer();
+                publisher.link.vigil.note_answer();
                 outcomes.resize(outcomes.len() + count, outcome(&place, answer));
             }
             if outcomes.len() < count {
                 outcomes.resize(count, Outcome::Unknown(publisher.lost().await.to_string()));
             }
-            outcomes
+            with_unsent(outcomes, unsent)
         }
         .boxed_local()
     }
 
     pub async fn lost(&self) -> BrokerError {
-        self.vigil.lost().await
+        self.link.vigil.lost().await
     }
 
-    async fn log_in(&self, config: &Config) -> Result<(), BrokerError> {
+    fn remove_oversized(&self, batch: &mut Batch) -> Vec<(usize, Outcome)> {
+        let (mut unsent, mut index) = (Vec::new(), 0);
+        batch.messages.retain(|message| {
+            let bytes = message.payload().unwrap_or_default().len();
+            let fits = self.value_limit.allows(bytes);
+            if !fits {
+                unsent.push((index, self.value_limit.refusal(bytes)));
+            }
+            index += 1;
+            fits
+        });
+        unsent
+    }
+}
+
+impl Link {
+    async fn open(config: &Config) -> Result<Self, BrokerError> {
+        let (wire, driver) = Wire::over(config.endpoint.dial().await?);
+        let (probed, mode) = (wire.clone(), config.mode);
+        let link = Self { wire, vigil: Vigil::keep(driver, async move || probe(&probed, mode).await) };
         if let Some(password) = &config.endpoint.password {
-            self.run(redis::cmd("AUTH").arg(&config.endpoint.username).arg(password)).await?;
+            link.query(redis::cmd("AUTH").arg(&config.endpoint.username).arg(password)).await.map_err(login_failure)?;
         }
+        probe(&link.wire, mode).await?;
         // Channels belong to no database, but every subscriber's session would fail on a wrong one.
         if config.database != 0 {
-            self.run(redis::cmd("SELECT").arg(config.database)).await?;
+            link.query(redis::cmd("SELECT").arg(config.database)).await.map_err(login_failure)?;
         }
-        Ok(())
+        // A server that is loading its data, or wants a password, says so only when asked something.
+        link.query(&mut redis::cmd("PING")).await?;
+        Ok(link)
     }
 
-    async fn run(&self, command: &mut Cmd) -> Result<(), BrokerError> {
+    async fn query(&self, command: &mut Cmd) -> Result<Value, BrokerError> {
         match self.wire.send(Commands::One(command.take())).await.pop() {
             Some(run) => parse(run.answer),
-            None => Err(self.lost().await),
+            None => Err(self.vigil.lost().await),
         }
     }
+}
+
+/// A replica takes a `PUBLISH` without complaint, and passes it on to no other server.
+async fn probe(wire: &Wire, mode: Mode) -> Result<(), BrokerError> {
+    let answer = wire.send(Commands::One(hello(ProtocolVersion::RESP2))).await.pop();
+    answer.map_or(Ok(()), |run| check_role(run.answer, mode))
 }

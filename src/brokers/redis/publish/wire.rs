@@ -1,4 +1,4 @@
-//! Pipelining of commands whose answer is one line.
+//! Pipelining of `PUBLISH`, whose answer is one line, and of a few other commands between.
 //!
 //! The redis crate packs the commands and parses the answers. Its own connection is not used here,
 //! because it allocates for each command, copies each payload three times and parses every answer,
@@ -24,6 +24,8 @@ const WRITE_BYTES: usize = 128 * 1024;
 const READ_BYTES: usize = 8 * 1024;
 /// The longest answer, apart from the channel's name, which a refusal may quote.
 const ANSWER_BYTES: usize = 4 * 1024;
+/// The longest answer to any other command: `HELLO` lists the server's modules.
+const OTHER_ANSWER_BYTES: usize = 64 * 1024;
 /// How long reading goes on after a write has failed: Redis says why before it hangs up.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
@@ -50,6 +52,7 @@ type Reply = oneshot::Sender<Vec<Run>>;
 struct Call {
     unanswered: usize,
     longest_answer: usize,
+    takes_lists: bool,
     runs: Vec<Run>,
     reply: Option<Reply>,
 }
@@ -89,10 +92,11 @@ impl Wire {
 impl Call {
     /// Appends the commands to `out`.
     fn pack(commands: Commands, reply: Reply, out: &mut Vec<u8>) -> Self {
-        let (unanswered, quotable) = match commands {
+        let takes_lists = matches!(commands, Commands::One(_));
+        let (unanswered, longest_answer) = match commands {
             Commands::One(command) => {
                 command.write_packed_command(out);
-                (1, 0)
+                (1, OTHER_ANSWER_BYTES)
             }
             Commands::Publish(batch) => {
                 let (channel, mut command) = (batch.destination.topic.as_deref().unwrap_or_default(), Cmd::new());
@@ -101,10 +105,10 @@ impl Call {
                     command.arg("PUBLISH").arg(channel).arg(message.payload().unwrap_or_default());
                     command.write_packed_command(out);
                 }
-                (batch.messages.len(), channel.len())
+                (batch.messages.len(), ANSWER_BYTES + channel.len())
             }
         };
-        Self { unanswered, longest_answer: ANSWER_BYTES + quotable, runs: Vec::new(), reply: Some(reply) }
+        Self { unanswered, longest_answer, takes_lists, runs: Vec::new(), reply: Some(reply) }
     }
 }
 
@@ -147,21 +151,42 @@ async fn read(mut input: impl AsyncRead + Unpin, calls: &Calls) -> RedisResult<(
     Ok(())
 }
 
-/// Gives the whole lines of `received` to the calls that they answer.
+/// Gives the whole answers in `received` to the calls that they answer.
 fn answer(received: &mut BytesMut, calls: &mut VecDeque<Call>) -> RedisResult<()> {
     while let Some(end) = memchr::memchr(b'\n', received) {
-        let line = &received[..=end];
-        let (Some(call), b':' | b'+' | b'-') = (calls.front_mut(), line[0]) else {
-            return Err(stray());
+        let call = calls.front_mut().ok_or_else(stray)?;
+        let length = match received[0] {
+            b':' | b'+' | b'-' => Some(end + 1),
+            b'*' if call.takes_lists => list_length(received),
+            _ => return Err(stray()),
         };
-        let answer = redis::parse_redis_value(line)?;
-        let count = received.chunks(line.len()).take(call.unanswered).take_while(|next| *next == line).count();
-        received.advance(count * (end + 1));
+        let Some(length) = length else { break };
+        let first = &received[..length];
+        let answer = redis::parse_redis_value(first)?;
+        let count = received.chunks(length).take(call.unanswered).take_while(|next| *next == first).count();
+        received.advance(count * length);
         call.runs.push(Run { answer, count });
         call.unanswered -= count;
         calls.pop_front_if(|call| call.unanswered == 0);
     }
     if received.len() > calls.front().map_or(0, |call| call.longest_answer) { Err(stray()) } else { Ok(()) }
+}
+
+/// Where the list that `received` begins with ends, once all of it is there. The crate's parser does not tell.
+fn list_length(received: &[u8]) -> Option<usize> {
+    let (mut length, mut missing) = (0, 1_usize);
+    while missing > 0 {
+        let rest = received.get(length..)?;
+        let line = &rest[..=memchr::memchr(b'\n', rest)?];
+        let size = str::from_utf8(line[1..].trim_ascii_end()).ok().and_then(|digits| digits.parse::<u32>().ok());
+        (length, missing) = (length + line.len(), missing - 1);
+        match (line[0], size) {
+            (b'*', Some(items)) => missing += items as usize,
+            (b'$', Some(bytes)) => length += bytes as usize + 2,
+            _ => {}
+        }
+    }
+    (length <= received.len()).then_some(length)
 }
 
 /// It ends the link, since nobody could tell any more which answer belongs to which command.
@@ -217,6 +242,15 @@ mod tests {
             let parse = |line: &&str| redis::parse_redis_value(line.as_bytes()).unwrap();
             let expected = Vec::from_iter(batches.iter().map(|lines| lines.iter().map(parse).collect::<Vec<_>>()));
             prop_assert_eq!(converse(&sizes, &batches.concat().concat(), piece).0, expected);
+        }
+    }
+
+    #[test]
+    fn a_list_is_measured_once_it_is_whole() {
+        let list = "*4\r\n$4\r\n*9\r\n\r\n:7\r\n*2\r\n*0\r\n$-1\r\n$1\r\nx\r\n";
+        let received = format!("{list}:1\r\n");
+        for cut in 0..=received.len() {
+            assert_eq!(list_length(&received.as_bytes()[..cut]), (cut >= list.len()).then_some(list.len()), "{cut}");
         }
     }
 

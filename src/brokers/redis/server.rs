@@ -1,0 +1,61 @@
+//! What a server says of itself: whether it can do the job, and the largest value that it takes.
+
+use std::collections::HashMap;
+
+use redis::{Cmd, ProtocolVersion, Value};
+
+use super::config::Mode;
+use super::info::Record;
+use super::session::parse;
+use crate::brokers::{BrokerError, Outcome};
+
+/// The default of `proto-max-bulk-len`.
+const STOCK_VALUE_BYTES: usize = 512 << 20;
+
+/// Redis hangs up on a larger value, and so on every publisher who shares the link.
+#[derive(Clone, Copy)]
+pub struct ValueLimit(usize);
+
+impl ValueLimit {
+    /// The stock limit stands in where the user may not read the settings.
+    pub async fn ask(mut query: impl AsyncFnMut(&mut Cmd) -> Result<Value, BrokerError>) -> Self {
+        let mut setting = async |name: &str| {
+            let answer = query(redis::cmd("CONFIG").arg("GET").arg(name)).await;
+            answer.and_then(parse::<HashMap<String, usize>>).ok()?.remove(name)
+        };
+        let value = setting("proto-max-bulk-len").await.unwrap_or(STOCK_VALUE_BYTES);
+        // The buffer holds a value and its CRLF.
+        let buffer = setting("client-query-buffer-limit").await.unwrap_or(usize::MAX).saturating_sub(2);
+        Self(value.min(buffer))
+    }
+
+    pub fn allows(self, bytes: usize) -> bool {
+        bytes <= self.0
+    }
+
+    pub fn refusal(self, bytes: usize) -> Outcome {
+        Outcome::TooLarge(format!("the event needs a value of {bytes} bytes, and Redis takes at most {}", self.0))
+    }
+}
+
+/// Unlike `ROLE` and `INFO`, no access rule can forbid it.
+pub fn hello(protocol: ProtocolVersion) -> Cmd {
+    let mut command = redis::cmd("HELLO");
+    command.arg(if protocol == ProtocolVersion::RESP3 { 3 } else { 2 });
+    command
+}
+
+/// Judges the answer to [`hello`]. A proxy that does not know the command gets the benefit of the doubt.
+pub fn check_role(answer: Value, mode: Mode) -> Result<(), BrokerError> {
+    let Ok(mut said) = parse::<Record>(answer) else { return Ok(()) };
+    let [kind, role] = ["mode", "role"].map(|name| said.take::<String>(name).unwrap_or_default());
+    let fault = match (kind.as_str(), role.as_str(), mode) {
+        ("sentinel", ..) => "is a Sentinel; give the address of the primary",
+        // Every node of a cluster passes messages on to all the others.
+        ("cluster", _, Mode::PubSub) => return Ok(()),
+        ("cluster", ..) => "is a node of a Redis Cluster, on which streams are not supported",
+        (_, "replica", _) => "is a replica; give an address that leads to the primary",
+        _ => return Ok(()),
+    };
+    Err(BrokerError::Unavailable(format!("the Redis server {fault}")))
+}

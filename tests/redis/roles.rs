@@ -1,0 +1,64 @@
+//! A server that cannot do the job is not ready, and calls are told what it is.
+
+use serde_json::json;
+use testkit::{Gateway, Server, Transport, eventually, expect_events};
+
+use crate::cli::RedisCli;
+use crate::{config, error_after_unbroken_events, gateway, in_both_modes, publish};
+
+#[track_caller]
+fn expect_refused_as(gateway: &Gateway, kind: &str) {
+    gateway.wait_for_log(kind);
+    gateway.wait_not_ready();
+    for request in [gateway.post("/events?topic=t").json(&json!({})), gateway.get("/events?topic=t&duration=1")] {
+        // Each shard learns of it by itself.
+        eventually("the call is refused by name", || {
+            let response = request.send();
+            response.status == 503 && response.text().contains(kind)
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_server_that_becomes_a_replica_is_given_up_until_it_is_a_primary_again() {
+    let [primary, server] = [(); 2].map(|()| Server::start("redis"));
+    let cli = RedisCli { url: server.url() };
+    let gateways = in_both_modes(&cli.url).map(|url| gateway(&url, ""));
+    let mut subscribers = gateways.each_ref().map(|gateway| gateway.subscribe(Transport::Ndjson, "/events?topic=s"));
+    cli.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
+    // A link that is never quiet is probed too.
+    eventually("a busy publisher is refused", || {
+        gateways[0].post("/events?topic=t").json(&json!({})).send().status == 503
+    });
+    for (gateway, subscriber) in gateways.iter().zip(&mut subscribers) {
+        expect_refused_as(gateway, "is a replica");
+        assert_eq!(error_after_unbroken_events(subscriber), "connection_unavailable");
+    }
+    cli.run("REPLICAOF NO ONE");
+    for gateway in &gateways {
+        gateway.wait_ready();
+        publish(gateway, "t", 0..1);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_sentinel_is_refused() {
+    let server = Server::start_with("redis", &[("TEST_REDIS_SENTINEL", "true")]);
+    for url in in_both_modes(&server.url()) {
+        expect_refused_as(&Gateway::with_config(&config(&url, "")), "is a Sentinel");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_cluster_node_serves_pub_sub_and_is_refused_for_streams() {
+    let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", "cluster-enabled yes")]);
+    let [pub_sub, streams] = in_both_modes(&server.url());
+    expect_refused_as(&Gateway::with_config(&config(&streams, "")), "Redis Cluster");
+    let gateway = gateway(&pub_sub, "");
+    let mut subscriber = gateway.subscribe(Transport::Ndjson, "/events?topic=t");
+    publish(&gateway, "t", 0..1);
+    expect_events(&mut subscriber, 0..1);
+}
