@@ -1,7 +1,6 @@
 //! One authorised request on one route, as publishing and consuming see it.
 
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use super::access::{Caller, Principal, Rights};
 use super::options::{Given, Resolver};
@@ -55,6 +54,7 @@ pub struct StreamPlan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Draining,
+    /// Or its issuer has withdrawn the key that signed it.
     TokenExpired,
     /// A reload changed or removed the route, its connection or the caller's credentials.
     RouteChanged,
@@ -112,7 +112,7 @@ impl Grant {
         let admission = Rc::clone(&self.0);
         async move {
             // Boxed, so that the many streams without a token do not each carry a timer.
-            let expiry = admission.caller.expiry().map(|expiry| Box::pin(reach(expiry)));
+            let expiry = admission.caller.lapse().map(Box::pin);
             tokio::select! {
                 biased;
                 ending = admission.shard.ending(&admission) => ending,
@@ -138,12 +138,5 @@ impl Grant {
             given,
             max_topics: self.max_topics(),
         }
-    }
-}
-
-/// Looks at the wall clock again each minute, since it may be set while the timer's clock runs on.
-async fn reach(time: SystemTime) {
-    while let Ok(left) = time.duration_since(SystemTime::now()) {
-        monoio::time::sleep(left.min(std::time::Duration::from_secs(60))).await;
     }
 }

@@ -126,7 +126,9 @@ impl From<Ending> for ApiError {
     fn from(ending: Ending) -> Self {
         match ending {
             Ending::Draining => Self::unavailable("the gateway is shutting down; call again to go on"),
-            Ending::TokenExpired => Self::unauthorized("the token has expired; call again with a new one"),
+            Ending::TokenExpired => {
+                Self::unauthorized("the token has expired, or its signing key is withdrawn; call again with a new one")
+            }
             Ending::RouteChanged => Self::unavailable("the route or its access rules have changed; call again"),
         }
     }

@@ -93,7 +93,7 @@ impl Shard {
     pub(super) fn find(&self, path: &str) -> Option<Found> {
         self.view.borrow().paths.iter().find_map(|(local, index)| {
             let pattern = &local.route.paths[*index];
-            let parameters = pattern.decode(&pattern.matches(path)?);
+            let parameters = pattern.decode(&pattern.matches(local.route.trim(path))?);
             Some(Found { local: Rc::clone(local), path: *index, parameters })
         })
     }
@@ -112,9 +112,11 @@ impl Shard {
         let view = self.view.borrow();
         let credentials = &view.site.credentials;
         credentials.issuers().iter().find_map(|issuer| issuer.jwks())?;
-        let token = access::presented(head).ok()?.filter(|token| view.tokens.get(token).is_none())?;
-        let jwks = Arc::clone(credentials.issuers_of(&token).find_map(|issuer| issuer.stale_for(&token))?);
-        Some(Box::pin(async move { jwks.fetch_again().await }))
+        let token = access::presented(head).ok()?.filter(|token| !view.tokens.knows(token))?;
+        let stale = Some(credentials.stale_for(&token)).filter(|stale| !stale.is_empty())?;
+        Some(Box::pin(async move {
+            join_all(stale.iter().map(|jwks| jwks.fetch_again())).await;
+        }))
     }
 
     pub(super) async fn ending(&self, stream: &Admission) -> Ending {

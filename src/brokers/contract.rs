@@ -28,6 +28,16 @@ pub trait Broker: Send + Sync {
     /// each other, so that one consumer can serve them all.
     fn is_broadcast(&self, interest: &Interest) -> bool;
 
+    /// Whether a subscriber with this interest takes nothing from any other, and leaves nothing behind.
+    fn can_peek(&self, interest: &Interest) -> bool {
+        self.is_broadcast(interest)
+    }
+
+    /// Whether events wait in queues that are kept only in this value's memory, and would go with it.
+    fn queues_in_memory(&self) -> bool {
+        false
+    }
+
     /// Opens what the process must hold before it serves, such as a data directory. An error
     /// stops the start. It may block, and does not reach the network.
     fn prepare(&self) -> Result<(), BrokerError> {

@@ -1,3 +1,5 @@
+use std::net::SocketAddr;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use testkit::{Gateway, Request};
@@ -41,13 +43,47 @@ fn the_admin_rule_is_its_own() {
 fn an_admin_listener_takes_the_pages_off_the_other() {
     let config = format!("admin.listen = '127.0.0.1:0'\n{CREDENTIALS}{ROUTE}");
     let gateway = Gateway::builder().config(&config).args(["--log-format", "json"]).start();
-    let lines = gateway.logs().lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>();
-    let admin =
-        lines.iter().find_map(|line| line["admin_url"].as_str()?.strip_prefix("http://")?.parse().ok()).unwrap();
+    let admin = admin_address(&gateway);
     for page in &PAGES[..4] {
         gateway.get(page).send().expect_error(404, "not_found");
         assert_eq!(Request::new(admin, "GET", page).send().status, 200);
     }
     Request::new(admin, "POST", "/a").send().expect_error(401, "unauthorized");
     Request::new(admin, "POST", "/a").bearer(&key("writer")).send().published();
+}
+
+#[test]
+fn pages_that_only_loopback_guards_refuse_what_was_forwarded() {
+    let signs = [
+        ("Forwarded", "for=192.0.2.7"),
+        ("X-Forwarded-For", "127.0.0.1"),
+        ("X-Forwarded-Host", "events.example.com"),
+        ("x-forwarded-proto", "https"),
+        ("X-Real-IP", "192.0.2.7"),
+        ("Via", "1.1 proxy"),
+        ("CF-Connecting-IP", "192.0.2.7"),
+        ("Host", "events.example.com"),
+        ("Host", "192.0.2.1:80"),
+    ];
+    let beside = Gateway::with_config("allowed_hosts = ['events.example.com']");
+    let apart = Gateway::builder().config("admin.listen = '127.0.0.1:0'").args(["--log-format", "json"]).start();
+    let meant = Gateway::with_config("admin.access = [{ anyone = true }]");
+    for (name, value) in signs {
+        for address in [beside.address(), admin_address(&apart)] {
+            let get = |page| Request::new(address, "GET", page).header(name, value).send();
+            for page in PAGES {
+                assert!(get(page).expect_error(403, "forbidden").contains("looks forwarded"), "{name}: {page}");
+            }
+            assert_eq!(["/healthz", "/readyz"].map(|probe| get(probe).status), [200, 200]);
+        }
+        assert_eq!(meant.get("/metrics").header(name, value).send().status, 200, "{name}");
+    }
+    for host in ["localhost:9000", "LOCALHOST", "gateway.localhost", "127.0.0.2", "[::1]:8080"] {
+        assert_eq!(beside.get("/metrics").header("Host", host).send().status, 200, "{host}");
+    }
+}
+
+fn admin_address(gateway: &Gateway) -> SocketAddr {
+    let lines = gateway.logs().lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>();
+    lines.iter().find_map(|line| line["admin_url"].as_str()?.strip_prefix("http://")?.parse().ok()).unwrap()
 }

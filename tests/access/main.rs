@@ -4,6 +4,10 @@
 mod admin;
 mod browsers;
 mod callers;
+mod groups;
+mod identity;
+mod issuers;
+mod peek;
 mod signing_keys;
 mod tls;
 mod topics;

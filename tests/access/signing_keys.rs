@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 use sluicegate::http::TlsFiles;
-use testkit::{Gateway, authority, eventually};
+use testkit::{End, Gateway, Signal, Transport, authority, eventually};
 
 use crate::{Bearer, JWT_SECRET, claims, token};
 
@@ -98,6 +100,87 @@ fn keys_are_taken_only_from_a_server_that_is_trusted() {
     let trusting = gateway(&format!("{url}\njwks_ca_file = '{}/ca.pem'", authority.path().display()));
     assert_eq!(status(&trusting, &signer.sign("a")), 200);
     assert_eq!(status(&gateway(&url), &signer.sign("a")), 503);
+
+    let other = testkit::authority();
+    let ca_file = other.path().join("ca.pem");
+    let renewed = gateway(&format!("{url}\njwks_ca_file = '{}'", ca_file.display()));
+    assert_eq!(status(&renewed, &signer.sign("a")), 503);
+    std::fs::copy(authority.path().join("ca.pem"), ca_file).unwrap();
+    renewed.signal(Signal::HUP);
+    eventually("a reload reads the authorities again", || status(&renewed, &signer.sign("a")) == 200);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_modulus_is_taken_however_it_is_written_and_a_skipped_key_is_logged() {
+    let signer = Signer::new(Algorithm::RS256);
+    let modulus = BASE64_URL_SAFE_NO_PAD.decode(json!(signer.jwk(""))["n"].as_str().unwrap()).unwrap();
+    let with_sign = [&[0], &modulus[..]].concat();
+    let good = [
+        ("zero", BASE64_URL_SAFE_NO_PAD.encode(&with_sign)),
+        ("padded", BASE64_URL_SAFE.encode(&modulus)),
+        ("standard", BASE64_STANDARD.encode(&with_sign)),
+    ];
+    let n = &good[0].1;
+    let skipped = [
+        (json!({"kid": "short", "kty": "RSA", "n": BASE64_STANDARD.encode([255; 128]), "e": "AQAB"}), "1024 bits"),
+        (json!({"kid": "sealing", "kty": "RSA", "n": n, "e": "AQAB", "use": "enc"}), "not for signatures"),
+        (json!({"kid": "wrapping", "kty": "RSA", "n": n, "e": "AQAB", "alg": "RSA-OAEP"}), "`RSA-OAEP`"),
+        (json!({"kid": "broken", "kty": "RSA", "n": "!", "e": "AQAB"}), "`n` is not base64"),
+        (json!({"kid": "koblitz", "kty": "EC", "crv": "secp256k1"}), "`secp256k1`"),
+    ];
+    let keys = good.iter().map(|(id, n)| json!({"kid": id, "kty": "RSA", "n": n, "e": "AAEAAQ==", "x5c": null}));
+    let server = KeyServer::start(keys.chain(skipped.iter().map(|(key, _)| key.clone())).collect());
+    let gateway = gateway(&format!("jwks_url = '{}'", server.url));
+    for (id, _) in &good {
+        assert_eq!(status(&gateway, &signer.sign(id)), 200, "{id}");
+    }
+    let logs = gateway.logs();
+    for (key, reason) in &skipped {
+        let id = key["kid"].as_str().unwrap();
+        assert!(logs.lines().any(|line| line.contains(id) && line.contains(reason)), "{id}: {logs}");
+    }
+    assert_eq!(status(&gateway, &signer.sign("sealing")), 401);
+}
+
+#[test]
+fn es512_is_taken_from_a_key_set_and_from_pem() {
+    let generate = || EcdsaKeyPair::generate(&ECDSA_P521_SHA512_FIXED_SIGNING).unwrap();
+    // Every other key has a zero in front of `x`, which some issuers leave out.
+    let pair = std::iter::repeat_with(generate).find(|pair| pair.public_key().as_ref()[1] == 0).unwrap();
+    let sign = |pair: &EcdsaKeyPair| {
+        let parts = [json!({"alg": "ES512"}), claims(json!({}))];
+        let message = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signature = pair.sign(&aws_lc_rs::rand::SystemRandom::new(), message.as_bytes()).unwrap();
+        format!("{message}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
+    };
+    let point = pair.public_key().as_ref();
+    let [x, y] = [&point[2..67], &point[67..]].map(|coordinate| BASE64_URL_SAFE_NO_PAD.encode(coordinate));
+    let server = KeyServer::start(json!([{"kty": "EC", "crv": "P-521", "alg": "ES512", "x": x, "y": y}]));
+    let der = aws_lc_rs::encoding::AsDer::as_der(pair.public_key()).unwrap();
+    let pem = format!("-----BEGIN PUBLIC KEY-----\n{}\n-----END PUBLIC KEY-----", BASE64_STANDARD.encode(der.as_ref()));
+    for keys in [format!("jwks_url = '{}'", server.url), format!("public_key = '''{pem}'''")] {
+        let gateway = gateway(&keys);
+        assert_eq!([sign(&pair), sign(&generate())].map(|token| status(&gateway, &token)), [200, 401], "{keys}");
+    }
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_stream_ends_when_its_key_leaves_the_set() {
+    let (leaving, staying) = (Signer::new(Algorithm::ES256), Signer::new(Algorithm::ES256));
+    let server = KeyServer::start(json!([leaving.jwk("a"), staying.jwk("b")]));
+    let gateway = gateway(&format!("jwks_url = '{}'\njwks_refresh_ms = 1000", server.url));
+    let mut kept = gateway.get("/a").bearer(&staying.sign("b")).subscribe(Transport::Ndjson);
+    let cut = Transport::ALL.map(|transport| gateway.get("/a").bearer(&leaving.sign("a")).subscribe(transport));
+    *server.keys.lock().unwrap() = json!([staying.jwk("b")]);
+    for mut subscriber in cut {
+        let (messages, end) = subscriber.read_to_end();
+        assert_ne!(end, End::Complete);
+        assert_eq!(messages.last().unwrap().json()["error"], "unauthorized");
+    }
+    assert_eq!(status(&gateway, &staying.sign("b")), 200);
+    assert_eq!(kept.event()["data"], 1);
 }
 
 fn gateway(keys: &str) -> Gateway {
@@ -111,7 +194,7 @@ fn gateway(keys: &str) -> Gateway {
 }
 
 fn status(gateway: &Gateway, token: &str) -> u16 {
-    gateway.post("/a").bearer(token).send().status
+    gateway.post("/a").bearer(token).json(&json!(1)).send().status
 }
 
 impl Signer {

@@ -1,7 +1,7 @@
 //! The console, in Chromium.
 
 use serde_json::json;
-use testkit::{Gateway, Relay};
+use testkit::{Gateway, Relay, Transport};
 
 use crate::browser::Browser;
 
@@ -16,6 +16,13 @@ id = "orders"
 path = "/orders/{region}"
 options = { topic = "orders-${path.region}" }
 access = [{ keys = "shop" }]
+"#;
+const WORKERS: &str = r#"
+connections.main = { url = "embedded://", queues.jobs = { subscriptions = ["jobs"] } }
+routes = [
+  { id = "billing", path = "/billing", options = { topic = "orders", group = "billing", acks = "client" } },
+  { id = "jobs", path = "/jobs", options = { queue = "jobs" } },
+]
 "#;
 
 #[test]
@@ -93,6 +100,34 @@ fn a_locked_route_takes_the_key_in_the_field_and_a_lost_gateway_shows() {
     assert_eq!(browser.texts("#connections .state"), ["unknown"]);
     relay.heal();
     browser.wait_for_text("#health", "Ready");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_tail_takes_nothing_from_a_group_or_a_queue() {
+    let gateway = Gateway::with_config(WORKERS);
+    let mut browser = open(&gateway.url("/"));
+    browser.call(json!(["click", "#toggle"]));
+    browser.wait_for_text("#tail-state.good", "Tailing /billing");
+    assert_eq!(gateway.publish("/billing", &json!("unheard"))["details"]["queues"], 0, "the tail has made a group");
+    let mut worker = gateway.subscribe(Transport::Ndjson, "/billing");
+    gateway.publish_all("/billing", (0..20).map(|n| json!(n)));
+    browser.wait_for_text("#count", "21 received");
+    assert_eq!(Vec::from_iter(worker.events(20).iter().map(|event| event["data"].clone())), Vec::from_iter(0..20));
+    browser.call(json!(["click", "#toggle"]));
+    browser.wait_for_text("#tail-state", "Stopped");
+
+    browser.call(json!(["fill", "#options", "peek=false"]));
+    browser.call(json!(["click", "#toggle"]));
+    browser.wait_for_text("#tail-state.bad", "Cannot tail (400): option `peek` is given twice");
+
+    gateway.publish("/jobs", &json!("job"));
+    browser.call(json!(["fill", "#options", ""]));
+    browser.evaluate("document.querySelector('#path').value = '/jobs'");
+    browser.call(json!(["click", "#toggle"]));
+    browser.wait_for_text("#tail-state.bad", "reading it takes its events");
+    assert_eq!(browser.texts("#toggle"), ["Start"]);
+    assert_eq!(gateway.subscribe(Transport::Ndjson, "/jobs").event()["data"], "job");
 }
 
 #[cfg(feature = "kafka")]

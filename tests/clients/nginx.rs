@@ -20,6 +20,10 @@ http {
     include site.conf;
 }";
 
+const LOCKED: &str = "keys.operator.secret = 'the-operators-secret'
+admin.access = [{ keys = 'operator' }]
+routes = [{ id = 'a', path = '/a/{topic}' }]";
+
 struct Nginx {
     address: SocketAddr,
     _process: Program,
@@ -77,11 +81,36 @@ fn an_upload_larger_than_the_buffers_gets_every_result() {
     assert_eq!(results.iter().filter(|result| result["published"] == true).count(), 10_000);
 }
 
+#[test]
+#[ignore = "needs nginx"]
+fn the_admin_pages_are_not_open_through_a_proxy() {
+    let (open, locked) = (Gateway::start(), Gateway::with_config(LOCKED));
+    let bare = "server { listen 80; location / { proxy_pass http://127.0.0.1:8080; } }";
+    for site in [&block("docs/deployment.md", "nginx", "proxy_pass"), bare] {
+        let nginx = Nginx::with(site, &open);
+        for page in ["/", "/metrics", "/admin/status", "/openapi.json", "/admin/connections/default/lag?group=a"] {
+            let description =
+                nginx.request("GET", page).header("Host", "localhost").send().expect_error(403, "forbidden");
+            assert!(description.contains("looks forwarded"), "{site}: {description}");
+        }
+        assert_eq!(nginx.request("GET", "/readyz").send().status, 200);
+        nginx.request("POST", "/events/orders").json(&json!(1)).send().published();
+
+        let nginx = Nginx::with(site, &locked);
+        assert_eq!(nginx.request("GET", "/metrics").send().status, 401);
+        assert_eq!(nginx.request("GET", "/metrics").header("X-API-Key", "the-operators-secret").send().status, 200);
+    }
+}
+
 impl Nginx {
     fn before(gateway: &Gateway) -> Self {
+        Self::with(&block("docs/deployment.md", "nginx", "proxy_pass"), gateway)
+    }
+
+    fn with(site: &str, gateway: &Gateway) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let dir = TempDir::new().unwrap();
-        let site = aimed_at(&block("docs/deployment.md", "nginx", "proxy_pass"), gateway.address());
+        let site = aimed_at(site, gateway.address());
         assert!(site.contains("listen 80;"));
         std::fs::write(dir.path().join("site.conf"), site.replace("listen 80;", &format!("listen {address};")))
             .unwrap();

@@ -189,6 +189,9 @@ fn a_tenants_name_must_be_set_off_from_a_wildcard() {
     for glob in ["${key.name}*", "*${key.name}", "${key.name}?", "${key.name}x*", "*x${key.name}/a"] {
         assert!(text(&with_glob(glob).stderr).contains("needs a separator"), "{glob}");
     }
+    for glob in ["*.${key.name}.*", "*/${path.area}/${key.name}/*"] {
+        assert!(text(&with_glob(glob).stderr).contains("on both sides"), "{glob}");
+    }
     for glob in ["${key.name}", "t${key.name}/in*", "*.${key.name}s", "${key.name}/${path.area}*"] {
         assert!(with_glob(glob).status.success(), "{glob}");
     }

@@ -7,6 +7,7 @@ mod command_line;
 mod manual;
 mod options;
 mod routes;
+mod unused_defaults;
 
 use std::process::{Command, Output};
 

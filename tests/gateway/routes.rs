@@ -55,6 +55,46 @@ fn the_default_route_takes_a_topic_with_slashes_and_wildcards() {
 }
 
 #[test]
+fn a_slash_at_the_end_of_the_path_is_no_part_of_the_topic() {
+    let gateway = Gateway::start();
+    for transport in Transport::ALL {
+        let topic = format!("orders/{transport}");
+        let readers = ["", "/"].map(|end| gateway.subscribe(transport, &format!("/events/{topic}{end}")));
+        for end in ["/", "", "//", "/?subject=a"] {
+            assert_eq!(gateway.publish(&format!("/events/{topic}{end}"), &json!(end))["details"]["topic"], topic);
+        }
+        readers.into_iter().for_each(|mut reader| assert_eq!(reader.events(4)[3]["data"], "/?subject=a"));
+    }
+    for target in ["/events/orders%2F", "/events/?topic=orders/"] {
+        assert_eq!(gateway.publish(target, &json!(1))["details"]["topic"], "orders/");
+    }
+    assert_eq!(
+        Gateway::with_config(CONFIG).publish("/orders/eu/paris/", &json!(1))["details"]["topic"],
+        "rest/eu/paris"
+    );
+}
+
+#[cfg(feature = "redis")]
+#[test]
+#[ignore = "needs Redis"]
+fn a_slash_at_the_end_is_no_part_of_a_channel() {
+    let (gateway, channel) =
+        (Gateway::with_broker(&testkit::required_env("TEST_REDIS_URL")), testkit::unique("orders"));
+    assert_eq!(gateway.publish(&format!("/events/{channel}/"), &json!(1))["details"]["channel"], channel);
+}
+
+#[cfg(feature = "mqtt")]
+#[test]
+#[ignore = "needs Mosquitto"]
+fn on_mqtt_a_slash_at_the_end_is_a_level() {
+    let (gateway, topic) =
+        (Gateway::with_broker(&testkit::required_env("TEST_MQTT_URL")), testkit::unique("orders") + "/");
+    let mut reader = gateway.subscribe(Transport::Ndjson, &format!("/events/{topic}"));
+    gateway.publish(&format!("/events/{topic}"), &json!(1));
+    assert_eq!(reader.event()["mqtttopic"], topic);
+}
+
+#[test]
 fn other_paths_and_methods_are_refused() {
     let gateway = Gateway::with_config(CONFIG);
     gateway.get("/nothing/here").send().expect_error(404, "not_found");

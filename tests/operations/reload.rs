@@ -91,12 +91,26 @@ fn a_bad_file_changes_nothing() {
     let mut subscriber = gateway.subscribe(Transport::Ndjson, "/b");
     let moved = CONFIG.replace("\"/b\"", "\"/moved\"");
     let unusable_folder = moved.replace("side = {", "side = { data_dir = '/dev/null/data',");
-    for config in [format!("{moved}tpoic = 1"), format!("{moved}[["), unusable_folder] {
+    let unused_default = format!("{moved}allow = 'consume'\npublish_options.subject = 'a'");
+    for config in [format!("{moved}tpoic = 1"), format!("{moved}[["), unusable_folder, unused_default] {
         reload(&gateway, &config, "nothing has changed");
         gateway.post("/moved").send().expect_error(404, "not_found");
         assert_flows(&gateway, "/b", &mut subscriber);
     }
     assert!(gateway.logs().contains(":27: routes[2].tpoic: is an unknown key"), "{}", gateway.logs());
+}
+
+#[test]
+fn a_reload_drops_no_queue_that_holds_events() {
+    let config = CONFIG.replace(r#"topic = "b""#, r#"topic = "b", group = "workers""#);
+    let changed = config.replace("main = {", "main = { queues.more = {},");
+    let gateway = Gateway::with_config(&config);
+    gateway.subscribe(Transport::Ndjson, "/b?duration=1").rest();
+    gateway.publish("/b", &json!("waiting"));
+    reload(&gateway, &changed, "nothing has changed");
+    assert!(gateway.logs().contains("connections.main: cannot change while events wait"), "{}", gateway.logs());
+    assert_eq!(gateway.subscribe(Transport::Ndjson, "/b?take=1").rest()[0]["data"], "waiting");
+    reload(&gateway, &changed, "reloaded");
 }
 
 #[test]

@@ -2,19 +2,24 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use super::ApiKey;
-use super::jwt::Token;
+use super::issuer::Token;
 use crate::api::ApiError;
+
+/// How long a token goes unlooked at, since the wall clock may be set while a timer's clock runs on.
+const LONGEST_REVIEW: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub enum Caller {
     Anonymous,
     Key(Arc<ApiKey>),
-    Token(Arc<Token>),
+    /// One token, as each of the route's `[jwt]` tables that take it has verified it. Never empty.
+    Token(SmallVec<[Arc<Token>; 2]>),
 }
 
 /// A caller's identity, which stays the same when a token is renewed.
@@ -30,21 +35,32 @@ impl Caller {
         match self {
             Self::Anonymous => Principal::Anonymous,
             Self::Key(key) => Principal::Key(Arc::clone(&key.name)),
-            Self::Token(token) => {
-                Principal::Token { issuer: Arc::clone(&token.issuer.name), subject: Arc::clone(&token.subject) }
-            }
+            Self::Token(tokens) => Principal::Token {
+                issuer: Arc::clone(&tokens[0].issuer.issuer),
+                subject: Arc::clone(&tokens[0].subject),
+            },
         }
     }
 
-    pub fn expiry(&self) -> Option<SystemTime> {
-        let Self::Token(token) = self else { return None };
-        Some(token.expiry)
+    /// Resolves when the caller's token expires, or its key leaves the issuer's set. `None` without a token.
+    pub fn lapse(&self) -> Option<impl Future<Output = ()>> {
+        let Self::Token(tokens) = self else { return None };
+        Some(async move {
+            let refreshes = tokens.iter().filter_map(|token| token.issuer.jwks()).map(|jwks| jwks.refresh);
+            let review = refreshes.fold(LONGEST_REVIEW, Duration::min);
+            while let Ok(left) = tokens[0].expiry.duration_since(SystemTime::now()) {
+                monoio::time::sleep(left.min(review)).await;
+                if tokens.iter().any(|token| token.is_withdrawn()) {
+                    return;
+                }
+            }
+        })
     }
 
     /// A claim that is a string or a number.
     pub fn claim(&self, name: &str) -> Option<Cow<'_, str>> {
-        let Self::Token(token) = self else { return None };
-        match token.claim(name)? {
+        let Self::Token(tokens) = self else { return None };
+        match tokens[0].claims.get(name)? {
             Value::String(text) => Some(text.into()),
             Value::Number(number) => Some(number.to_string().into()),
             _ => None,
@@ -61,7 +77,11 @@ impl Caller {
         match self {
             Self::Anonymous => Ok(()),
             Self::Key(key) => key.rate.spend(key.requests_per_second.unwrap_or(default_rate)),
-            Self::Token(token) => token.rate.spend(token.issuer.requests_per_second.unwrap_or(default_rate)),
+            Self::Token(tokens) => {
+                let rates =
+                    tokens.iter().map(|token| (token, token.issuer.requests_per_second.unwrap_or(default_rate)));
+                rates.max_by_key(|&(_, rate)| rate).map_or(Ok(()), |(token, rate)| token.rate.spend(rate))
+            }
         }
     }
 }

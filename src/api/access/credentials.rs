@@ -4,17 +4,20 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{Hash, Hasher};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use ::http::header::AUTHORIZATION;
 use ::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
+use smallvec::SmallVec;
 use subtle::ConstantTimeEq;
 
-use super::jwt::Token;
+use super::issuer::Verdict;
+use super::jwt::Jwt;
 use super::rate::Rate;
-use super::{Access, Caller, Issuer};
+use super::{Access, Caller, Issuer, Jwks};
 use crate::api::ApiError;
 use crate::api::options::ACCESS_TOKEN;
 
@@ -37,7 +40,7 @@ pub struct ApiKey {
 
 /// The tokens that one shard has seen, since a signature costs more than all the rest of a small POST.
 #[derive(Default)]
-pub struct VerifiedTokens(RefCell<HashMap<Box<str>, Arc<Token>>>);
+pub struct VerifiedTokens(RefCell<HashMap<Box<str>, Rc<[Verdict]>>>);
 
 /// Found by a hash under a random key and compared in constant time, so that timing tells nothing of it.
 #[derive(Eq)]
@@ -71,7 +74,9 @@ impl Credentials {
         match caller {
             Caller::Anonymous => true,
             Caller::Key(key) => self.key_like(key).is_some_and(|current| Arc::ptr_eq(current, key)),
-            Caller::Token(token) => self.issuers.iter().any(|issuer| Arc::ptr_eq(issuer, &token.issuer)),
+            Caller::Token(tokens) => {
+                tokens.iter().all(|token| self.issuers.iter().any(|issuer| Arc::ptr_eq(issuer, &token.issuer)))
+            }
         }
     }
 
@@ -79,28 +84,34 @@ impl Credentials {
         if let Some(key) = self.key(secret) {
             return Ok(Caller::Key(Arc::clone(key)));
         }
-        if let Some(token) = verified.get(secret).filter(|token| access.trusts(&token.issuer.name)) {
-            return Ok(Caller::Token(token));
-        }
-        let mut refusal = None;
-        for issuer in self.issuers_of(secret).filter(|issuer| access.trusts(&issuer.name)) {
-            match issuer.verify(secret) {
-                Ok(token) => return Ok(Caller::Token(verified.keep(secret, token))),
-                Err(error) => refusal = Some(error),
+        let verdicts = match verified.get(secret) {
+            Some(verdicts) => verdicts,
+            None => {
+                let jwt = Jwt::parse(secret)?;
+                verified.keep(secret, self.issuers_of(&jwt).map(|issuer| issuer.judge(&jwt)).collect())
             }
+        };
+        let trusted = || verdicts.iter().filter(|verdict| access.trusts(&verdict.issuer.name));
+        let tokens: SmallVec<_> = trusted().filter_map(|verdict| verdict.outcome.as_ref().ok().cloned()).collect();
+        if !tokens.is_empty() {
+            return Ok(Caller::Token(tokens));
         }
+        // The table that the token was meant for knows best what is wrong with it.
+        let refusal = trusted().max_by_key(|verdict| verdict.is_audience).and_then(|it| it.outcome.clone().err());
         Err(refusal.unwrap_or_else(|| {
-            ApiError::unauthorized(match super::jwt::claimed_issuer(secret) {
-                Some(_) => "the token's `iss` is not, to the letter, an issuer that is trusted here",
-                None => "the credentials are neither a known key nor a token with an `iss`",
-            })
+            ApiError::unauthorized("the token's `iss` is not, to the letter, an issuer that is trusted here")
         }))
     }
 
-    /// The issuers that a token says it comes from.
-    pub fn issuers_of(&self, token: &str) -> impl Iterator<Item = &Arc<Issuer>> {
-        let claimed = super::jwt::claimed_issuer(token);
-        self.issuers.iter().filter(move |issuer| claimed.as_ref() == Some(&issuer.issuer))
+    /// The key sets to fetch again before this token is judged.
+    pub fn stale_for(&self, token: &str) -> Vec<Arc<Jwks>> {
+        let Ok(jwt) = Jwt::parse(token) else { return Vec::new() };
+        self.issuers_of(&jwt).filter_map(|issuer| issuer.stale_for(&jwt)).cloned().collect()
+    }
+
+    /// The tables of the issuer that a token says it comes from.
+    fn issuers_of(&self, jwt: &Jwt<'_>) -> impl Iterator<Item = &Arc<Issuer>> {
+        self.issuers.iter().filter(move |issuer| jwt.issuer() == Some(&*issuer.issuer))
     }
 
     fn key<'a>(&'a self, secret: &'a str) -> Option<&'a Arc<ApiKey>> {
@@ -121,17 +132,24 @@ impl ApiKey {
 }
 
 impl VerifiedTokens {
-    pub fn get(&self, text: &str) -> Option<Arc<Token>> {
-        self.0.borrow().get(text).filter(|token| token.still_holds()).cloned()
+    pub fn knows(&self, text: &str) -> bool {
+        self.get(text).is_some()
     }
 
-    fn keep(&self, text: &str, token: Token) -> Arc<Token> {
-        let (mut tokens, token) = (self.0.borrow_mut(), Arc::new(token));
-        if tokens.len() >= MAX_VERIFIED_TOKENS {
-            tokens.clear();
+    fn get(&self, text: &str) -> Option<Rc<[Verdict]>> {
+        self.0.borrow().get(text).filter(|verdicts| verdicts.iter().all(Verdict::still_holds)).cloned()
+    }
+
+    /// A token that no table takes is not kept, so that strangers cannot push out those that are good.
+    fn keep(&self, text: &str, verdicts: Rc<[Verdict]>) -> Rc<[Verdict]> {
+        if verdicts.iter().any(|verdict| verdict.outcome.is_ok()) {
+            let mut tokens = self.0.borrow_mut();
+            if tokens.len() >= MAX_VERIFIED_TOKENS {
+                tokens.clear();
+            }
+            tokens.insert(text.into(), Rc::clone(&verdicts));
         }
-        tokens.insert(text.into(), Arc::clone(&token));
-        token
+        verdicts
     }
 }
 

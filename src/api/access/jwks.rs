@@ -6,14 +6,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use jsonwebtoken::DecodingKey;
-use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use parking_lot::RwLock;
 use rustls::pki_types::CertificateDer;
 use tokio::sync::watch;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::jwt::{KeySet, SigningKey};
+use super::SigningKey;
+use super::issuer::KeySet;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// However many unknown keys callers name, the issuer is asked no more often.
@@ -24,7 +23,7 @@ const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 pub struct Jwks {
     url: String,
     authorities: Option<Vec<CertificateDer<'static>>>,
-    refresh: Duration,
+    pub(super) refresh: Duration,
     /// The last good document, and its keys.
     current: RwLock<Option<(String, Arc<KeySet>)>>,
     attempts: watch::Sender<()>,
@@ -60,18 +59,23 @@ impl Jwks {
         }
     }
 
+    pub fn authorities(&self) -> Option<&[CertificateDer<'static>]> {
+        self.authorities.as_deref()
+    }
+
     pub(super) fn keys(&self) -> Option<Arc<KeySet>> {
         self.current.read().as_ref().map(|(_, keys)| Arc::clone(keys))
     }
 
-    fn fetch(&self, agent: &ureq::Agent) -> Result<(), Box<dyn Error>> {
+    fn fetch(&self, issuer: &str, agent: &ureq::Agent) -> Result<(), Box<dyn Error>> {
         #[derive(serde::Deserialize)]
         struct Document {
             keys: Vec<serde_json::Value>,
         }
         let text = agent.get(&self.url).call()?.body_mut().with_config().limit(MAX_DOCUMENT_BYTES).read_to_string()?;
         if self.current.read().as_ref().is_none_or(|(known, _)| *known != text) {
-            let keys = serde_json::from_str::<Document>(&text)?.keys.into_iter().filter_map(signing_key).collect();
+            let document: Document = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+            let keys = document.keys.iter().filter_map(|entry| signing_key(issuer, entry)).collect();
             *self.current.write() = Some((text, Arc::new(keys)));
         }
         Ok(())
@@ -92,7 +96,7 @@ impl Jwks {
 
 fn keep_fresh(jwks: &Weak<Jwks>, issuer: &str, agent: &ureq::Agent, woken: &Receiver<()>) {
     while let Some(jwks) = jwks.upgrade() {
-        let pause = match jwks.fetch(agent) {
+        let pause = match jwks.fetch(issuer, agent) {
             Ok(()) => jwks.refresh,
             Err(error) => {
                 tracing::warn!(jwt = issuer, error = error.to_string(), "cannot fetch the issuer's keys");
@@ -108,13 +112,9 @@ fn keep_fresh(jwks: &Weak<Jwks>, issuer: &str, agent: &ureq::Agent, woken: &Rece
     }
 }
 
-/// A set may hold keys for other purposes and of other kinds. A shared secret that is published is no secret.
-fn signing_key(entry: serde_json::Value) -> Option<SigningKey> {
-    let jwk: Jwk = serde_json::from_value(entry).ok()?;
-    let signs = jwk.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature);
-    if !signs || matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)) {
-        return None;
-    }
-    let algorithm = jwk.common.key_algorithm.map(|name| name.to_string().parse()).transpose().ok()?;
-    Some(SigningKey { key: DecodingKey::from_jwk(&jwk).ok()?, id: jwk.common.key_id, algorithm })
+/// A set may hold keys for other purposes and of other kinds.
+fn signing_key(issuer: &str, entry: &serde_json::Value) -> Option<Arc<SigningKey>> {
+    let kid = entry["kid"].as_str();
+    let skip = |reason: String| tracing::warn!(jwt = issuer, kid, reason, "a key of the issuer is skipped");
+    SigningKey::from_jwk(entry).map(Arc::new).map_err(skip).ok()
 }

@@ -2,17 +2,22 @@
 
 mod caller;
 mod credentials;
+mod forwarding;
+mod issuer;
 mod jwks;
 mod jwt;
 mod origin;
 mod rate;
 mod rules;
+mod signing_key;
 
 pub use caller::{Caller, Principal};
 pub use credentials::{ApiKey, Credentials};
 pub(super) use credentials::{VerifiedTokens, basic_password, presented};
+pub(super) use forwarding::sign_of_proxy;
+pub use issuer::{Audience, Issuer, SigningKeys};
 pub use jwks::Jwks;
-pub use jwt::{Issuer, SigningKeys};
 pub use origin::Origins;
 pub(super) use origin::{allow_origin, allow_preflight, check_host, foreign_origin};
 pub use rules::{Access, Rights, Rule, Who};
+pub use signing_key::SigningKey;

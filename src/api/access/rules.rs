@@ -45,6 +45,11 @@ impl Access {
         self.0.iter().any(|rule| matches!(&rule.who, Who::Tokens { issuer: name, .. } if name == issuer))
     }
 
+    /// Whether anybody has this right.
+    pub fn grants(&self, side: Side) -> bool {
+        self.has_no_rules() || self.0.iter().any(|rule| rule.rights.has(side))
+    }
+
     /// What the caller may do, of all that can be done here.
     pub fn rights(&self, caller: &Caller, possible: Rights) -> Rights {
         let grants = |right: fn(Rights) -> bool| {
@@ -80,9 +85,9 @@ impl Who {
         match (self, caller) {
             (Self::Anyone, _) => true,
             (Self::Keys(names), Caller::Key(key)) => names.iter().any(|name| name == "*" || **name == *key.name),
-            (Self::Tokens { issuer, claims }, Caller::Token(token)) => {
-                **issuer == *token.issuer.name && claims.iter().all(|(name, value)| token.has(name, value))
-            }
+            (Self::Tokens { issuer, claims }, Caller::Token(tokens)) => tokens.iter().any(|token| {
+                **issuer == *token.issuer.name && claims.iter().all(|(name, value)| token.claims.has(name, value))
+            }),
             _ => false,
         }
     }

@@ -73,7 +73,7 @@ impl Page {
 
 fn admit(door: &Door, head: &Parts) -> Result<(), ApiError> {
     let site = door.shard.site();
-    // A proxy in front makes every caller look local, so loopback counts only while nothing is locked.
+    // Not every proxy shows, so loopback counts only while nothing is locked.
     let is_private = door.is_loopback && site.credentials.is_empty();
     match door.admin_pages {
         AdminPages::Elsewhere => Err(ApiError::not_found("this page is on the admin listener")),
@@ -81,6 +81,15 @@ fn admit(door: &Door, head: &Parts) -> Result<(), ApiError> {
             Err(ApiError::forbidden("the admin pages are closed: set admin.access or admin.listen"))
         }
         _ => {
+            if door.is_loopback
+                && site.admin_access.has_no_rules()
+                && let Some(sign) = access::sign_of_proxy(head)
+            {
+                return Err(ApiError::forbidden(format!(
+                    "without admin.access, the admin pages answer only callers on this machine, \
+                     and this request looks forwarded: it {sign}"
+                )));
+            }
             let caller = door.identify(&site.admin_access, head, access::basic_password(head).as_deref())?;
             site.admin_access.admit(&caller, Rights::ALL, Rights::require_any).map(drop)
         }

@@ -28,7 +28,8 @@ fn operation(route: &Route, path: &PathPattern, side: Side) -> Value {
     let broker = route.connection.capabilities();
     let topic_in_path = route.takes_topic_from(path);
     let in_query = options::available(broker, side)
-        .filter(|spec| route.allowed_overrides.allows(spec.name) && !(topic_in_path && spec.name == "topic"))
+        .filter(|spec| route.allowed_overrides.allows(spec.name) || spec.name == "peek")
+        .filter(|spec| !(topic_in_path && spec.name == "topic"))
         .map(option);
     let in_path = path
         .parameters()

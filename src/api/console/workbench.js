@@ -80,7 +80,8 @@ async function publish() {
   }
 }
 
-// NDJSON, because an EventSource hears only the types that it has named.
+// NDJSON, because an EventSource hears only the types that it has named. With `peek` the gateway refuses
+// whatever would take events from a worker.
 async function tail() {
   tailing = new AbortController();
   byId("toggle").textContent = "Stop";
@@ -88,8 +89,11 @@ async function tail() {
   byId("count").textContent = "";
   say("tail-state", "Subscribing…", "quiet");
   try {
-    const response = await call(byId("options").value.trim(), { signal: tailing.signal });
-    if (!response.ok) throw new Error(`${response.status} ${await response.text()}`);
+    const response = await call(`${byId("options").value.trim()}&peek=true`, { signal: tailing.signal });
+    if (!response.ok) {
+      const answer = await response.text();
+      return say("tail-state", `Cannot tail (${response.status}): ${parse(answer)?.error_description ?? answer}`, "bad");
+    }
     say("tail-state", `Tailing ${decodeURIComponent(new URL(response.url).pathname)}`, "good");
     let count = 0;
     for await (const lines of linesOf(response.body)) {
@@ -102,9 +106,10 @@ async function tail() {
   } catch (error) {
     if (tailing.signal.aborted) say("tail-state", "Stopped", "quiet");
     else say("tail-state", `The stream failed: ${error.message}`, "bad");
+  } finally {
+    tailing = undefined;
+    byId("toggle").textContent = "Start";
   }
-  tailing = undefined;
-  byId("toggle").textContent = "Start";
 }
 
 // The whole lines of each read, without heartbeats.

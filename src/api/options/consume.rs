@@ -137,14 +137,11 @@ impl Resolver<'_> {
         }
         let allowed = AllowedTopics::of(self.route, self.variables)?;
         let group = values.string("group");
-        if let Some(group) = &group {
-            if let Some(other) = ["partitions", "partition", "after"].into_iter().find_map(|name| values.get(name)) {
-                let reason = "cannot go with `group`: a group decides for itself what each member reads";
-                return Err(InvalidOption::new(other.name, reason).into());
-            }
-            if self.groups_are_queues() {
-                values.hold("group", group, &allowed)?;
-            }
+        if group.is_some()
+            && let Some(other) = ["partitions", "partition", "after"].into_iter().find_map(|name| values.get(name))
+        {
+            let reason = "cannot go with `group`: a group decides for itself what each member reads";
+            return Err(InvalidOption::new(other.name, reason).into());
         }
         let (start, offset_to) = (start(values)?, values.number::<u64>("offset_to"));
         if matches!((&start, offset_to), (&Start::Offset(first), Some(last)) if last < first) {

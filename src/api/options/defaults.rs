@@ -25,6 +25,8 @@ pub(super) struct OptionDefault {
     pub side: Side,
     pub layer: Layer,
     pub spec: &'static OptionSpec,
+    /// The name as the file has it, for messages.
+    pub written: String,
     pub value: Template,
 }
 
@@ -61,7 +63,7 @@ impl Defaults {
             if self.on(side).any(|other| other.layer == layer && other.spec.name == spec.name) {
                 return Err(InvalidOption::new(name, format!("sets `{}` a second time", spec.name)));
             }
-            self.0.push(OptionDefault { side, layer, spec, value: value.clone() });
+            self.0.push(OptionDefault { side, layer, spec, written: name.to_owned(), value: value.clone() });
         }
         Ok(())
     }

@@ -3,16 +3,21 @@
 mod consume;
 mod defaults;
 mod given;
+mod groups;
+mod peek;
 mod publish;
 mod resolve;
 mod socket;
 mod table;
+mod unused;
 mod values;
 
 pub use defaults::{Defaults, Layer, Overrides};
 pub(super) use given::ACCESS_TOKEN;
+pub use groups::tenants_share_groups;
 pub use resolve::try_defaults;
 pub use table::{Side, available};
+pub use unused::unused_defaults;
 // Public only for the fuzz targets.
 #[doc(hidden)]
 pub use {given::Given, resolve::Resolver};

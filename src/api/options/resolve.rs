@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use super::groups::GROUP_NAMES;
 use super::table::{self, Side};
 use super::values::{Value, Values};
 use super::{Given, Layer};
-use crate::api::route::{Route, Variable, Variables};
+use crate::api::route::{AllowedGroups, Route, Variable, Variables};
 use crate::api::{ApiError, Transport};
 use crate::brokers::{Capabilities, InvalidOption, Pattern};
 
@@ -53,6 +54,7 @@ impl<'a> Resolver<'a> {
     /// The values of `side`, for a call that has all of `sides`.
     pub(super) fn values(&self, side: Side, sides: &[Side]) -> Result<Values<'a>, ApiError> {
         let mut values = Values::default();
+        let is_call = matches!(self.variables, Variables::Of { .. });
         for default in self.route.defaults.on(side) {
             let name = default.spec.name;
             let text = default.value.render(self.variables, |variable, value, _| self.admit(name, variable, value))?;
@@ -61,14 +63,17 @@ impl<'a> Resolver<'a> {
                 name,
                 value: table::parse(self.broker(), default.spec, name, &text)?,
                 layer: default.layer,
-                chosen_by_caller: matches!(self.variables, Variables::Of { .. })
-                    && default.value.variables().any(|variable| matches!(variable, Variable::Path(_))),
+                chosen_by_caller: is_call && default.value.variables().any(|variable| !variable.is_credential()),
+                from_credentials: is_call && default.value.uses_credentials(),
             })?;
         }
         if let Some(topic) = self.topic_in_path() {
             values.add(self.callers(side, "topic", topic, Layer::Caller)?)?;
         }
         self.add_given(&mut values, self.given, Layer::Caller, side, sides)?;
+        if side == Side::Consume {
+            self.hold_groups(&values)?;
+        }
         Ok(values)
     }
 
@@ -79,17 +84,38 @@ impl<'a> Resolver<'a> {
         layer: Layer,
         side: Side,
         sides: &[Side],
-    ) -> Result<(), InvalidOption> {
+    ) -> Result<(), ApiError> {
         for (name, text) in given.iter() {
-            let Some(spec) = sides.iter().find_map(|&side| table::find(self.broker(), side, name)) else {
-                return Err(table::not_found(self.broker(), sides, name));
+            let Some(spec) = table::find(self.broker(), side, name) else {
+                // A socket's other side judges its own options.
+                if sides.iter().any(|&side| table::find(self.broker(), side, name).is_some()) {
+                    continue;
+                }
+                return Err(table::not_found(self.broker(), sides, name).into());
             };
-            self.route.allowed_overrides.check(spec.name, name)?;
-            if sides == [side] || table::find(self.broker(), side, name).is_some() {
+            let is_bound = values.is_from_credentials(spec.name) && self.binds(spec.name);
+            if is_bound && values.text(spec.name) != Some(text) {
+                return Err(ApiError::forbidden(format!(
+                    "`{name}` comes from the credentials on this route, and cannot be anything else"
+                )));
+            }
+            // Anyone may ask to take less, but not to undo the route's own `peek`.
+            if spec.name != "peek" || (values.flag("peek") == Some(true) && !text.eq_ignore_ascii_case("true")) {
+                self.route.allowed_overrides.check(spec.name, name)?;
+            }
+            if !is_bound {
                 values.add(self.callers(side, name, text, layer)?)?;
             }
         }
         Ok(())
+    }
+
+    /// Whether a value from credentials says who the caller is or what it may see, with no list of globs to say
+    /// what else it may be.
+    fn binds(&self, option: &str) -> bool {
+        FREE_TEXT.contains(&option)
+            || option == "selector"
+            || (GROUP_NAMES.contains(&option) && AllowedGroups::globs(self.route).next().is_none())
     }
 
     pub(super) fn callers<'v>(
@@ -101,7 +127,8 @@ impl<'a> Resolver<'a> {
     ) -> Result<Value<'v>, InvalidOption> {
         let broker = self.broker();
         let spec = table::find(broker, side, name).ok_or_else(|| table::not_found(broker, &[side], name))?;
-        Ok(Value { spec, name, value: table::parse(broker, spec, name, text)?, layer, chosen_by_caller: true })
+        let value = table::parse(broker, spec, name, text)?;
+        Ok(Value { spec, name, value, layer, chosen_by_caller: true, from_credentials: false })
     }
 
     fn topic_in_path(&self) -> Option<&'a str> {

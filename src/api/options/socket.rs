@@ -7,7 +7,7 @@ use crate::api::{ApiError, StreamPlan, Transport};
 use crate::brokers::InvalidOption;
 use crate::engine::publish::PublishPlan;
 
-const SOCKET_OPTIONS: [&str; 3] = ["consume", "publish_topic", "publish_results"];
+pub(super) const SOCKET_OPTIONS: [&str; 3] = ["consume", "publish_topic", "publish_results"];
 const BOTH: [Side; 2] = [Side::Consume, Side::Publish];
 
 impl Resolver<'_> {
@@ -19,7 +19,7 @@ impl Resolver<'_> {
         let mut values = self.values(Side::Consume, &[Side::Consume])?;
         values.rule_out(&SOCKET_OPTIONS, "applies only to a WebSocket")?;
         Ok(StreamPlan {
-            consume: Some(self.consuming(values, transport)?),
+            consume: Some(self.peeking_or_consuming(values, transport)?),
             publish: Err(ApiError::bad_request("only a WebSocket publishes while it consumes")),
             publish_results: false,
             has_publish_topic: false,
@@ -42,7 +42,7 @@ impl Resolver<'_> {
         let means_to_publish = self.given_only_for(Side::Publish).next().is_some()
             || self.given.iter().any(|(name, _)| name == "publish_topic");
         let publish = if means_to_publish { Ok(publish?) } else { publish };
-        let consume = Some(self.consuming(values, Transport::WebSocket)?);
+        let consume = Some(self.peeking_or_consuming(values, Transport::WebSocket)?);
         Ok(StreamPlan { consume, publish, publish_results, has_publish_topic })
     }
 

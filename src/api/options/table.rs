@@ -48,6 +48,7 @@ const GENERIC: &[Generic] = &[
     option("pattern", CONSUME, Text, "Every topic whose whole name matches this regular expression.").needs(|broker| broker.patterns),
     option("partitions", CONSUME, Text, "Single partitions, as `orders:0,orders:3`.").needs(|broker| broker.partitions),
     option("group", CONSUME, Text, "Share the events with the other members of this group.").needs(|broker| broker.groups),
+    option("peek", CONSUME, Flag, "Look without consuming: join no group, and take nothing from a queue."),
     option("from", CONSUME, OneOf(&["latest", "earliest"]), "Where to start, unless the group has a position."),
     option("from_timestamp", CONSUME, NATURAL, "Start at this time, in epoch milliseconds.").needs(|broker| broker.replay.contains(&Replay::Timestamp)),
     option("offset_from", CONSUME, NATURAL, "Start at this offset.").needs(|broker| broker.replay.contains(&Replay::Offset)),
@@ -106,6 +107,20 @@ pub(super) fn canonical<'a>(broker: &Capabilities, name: &'a str) -> &'a str {
         return "topic";
     }
     ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical)
+}
+
+/// Whether a value for `later` sets aside one for `earlier`. A later place replaces an earlier one, but the parts
+/// of a place may come from different layers.
+pub(super) fn displaces(later: &OptionSpec, earlier: &OptionSpec) -> bool {
+    says_where(later) && says_where(earlier) && (is_place(later) || is_place(earlier))
+}
+
+pub(super) fn says_where(spec: &OptionSpec) -> bool {
+    is_place(spec) || spec.kind == OptionKind::PlacePart
+}
+
+fn is_place(spec: &OptionSpec) -> bool {
+    spec.kind == OptionKind::Place || matches!(spec.name, "topic" | "topics" | "pattern" | "partitions")
 }
 
 /// Why [`find`] found nothing on any of `sides`.

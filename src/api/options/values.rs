@@ -20,8 +20,10 @@ pub(super) struct Value<'a> {
     pub name: &'a str,
     pub value: OptionValue,
     pub layer: Layer,
-    /// The caller chose the value or a part of it, so `allowed_topics` applies.
+    /// The caller chose the value or a part of it, so `allowed_topics` or `allowed_groups` applies.
     pub chosen_by_caller: bool,
+    /// A claim or an attribute of a key went into it.
+    pub from_credentials: bool,
 }
 
 impl<'a> Values<'a> {
@@ -35,13 +37,18 @@ impl<'a> Values<'a> {
             };
             return Err(InvalidOption::new(new.name, reason));
         }
-        self.0.retain(|old| old.layer == new.layer || !(new.excludes(old) || new.displaces(old)));
+        self.0.retain(|old| old.layer == new.layer || !(new.excludes(old) || table::displaces(new.spec, old.spec)));
         self.0.push(new);
         Ok(())
     }
 
     pub fn get(&self, option: &str) -> Option<&Value<'a>> {
         self.0.iter().find(|value| value.spec.name == option)
+    }
+
+    /// Whether the route took the value in force from the caller's credentials.
+    pub fn is_from_credentials(&self, option: &str) -> bool {
+        self.get(option).is_some_and(|value| value.from_credentials)
     }
 
     pub fn text(&self, option: &str) -> Option<&str> {
@@ -88,12 +95,12 @@ impl<'a> Values<'a> {
 
     /// Makes `topic` the only place, whoever named the others.
     pub fn redirect(&mut self, topic: Value<'a>) {
-        self.0.retain(|value| !value.says_where());
+        self.0.retain(|value| !table::says_where(value.spec));
         self.0.push(topic);
     }
 
     pub fn names_a_place(&self) -> bool {
-        self.0.iter().any(Value::says_where)
+        self.0.iter().any(|value| table::says_where(value.spec))
     }
 
     /// Holds one name to `allowed_topics`, if the caller chose it.
@@ -132,18 +139,5 @@ impl Value<'_> {
 
     fn excludes(&self, other: &Self) -> bool {
         self.spec.name == other.spec.name || (STARTS.contains(&self.spec.name) && STARTS.contains(&other.spec.name))
-    }
-
-    /// A later place sets aside an earlier one, but the parts of a place may come from different layers.
-    fn displaces(&self, earlier: &Self) -> bool {
-        self.says_where() && earlier.says_where() && (self.is_place() || earlier.is_place())
-    }
-
-    fn says_where(&self) -> bool {
-        self.is_place() || self.spec.kind == OptionKind::PlacePart
-    }
-
-    fn is_place(&self) -> bool {
-        self.spec.kind == OptionKind::Place || matches!(self.spec.name, "topic" | "topics" | "pattern" | "partitions")
     }
 }

@@ -1,11 +1,13 @@
 //! A route: paths that lead to a connection, with defaults and rules for those who call.
 
+mod groups;
 mod path;
 mod template;
 mod topics;
 
 use std::sync::Arc;
 
+pub use groups::AllowedGroups;
 pub use path::{Parameters, PathPattern};
 pub use template::{Template, Variable, Variables};
 pub use topics::AllowedTopics;
@@ -25,6 +27,8 @@ pub struct Route {
     pub defaults: Defaults,
     pub allowed_overrides: Overrides,
     pub allowed_topics: Vec<Template>,
+    /// As the file has them. [`AllowedGroups`] knows what holds without any.
+    pub allowed_groups: Vec<Template>,
     pub access: Access,
     pub origins: Origins,
     /// The `source` of events made from data.
@@ -33,6 +37,15 @@ pub struct Route {
 }
 
 impl Route {
+    /// A request's path without the slashes at its end, which only MQTT takes for levels of a topic.
+    pub fn trim<'a>(&self, path: &'a str) -> &'a str {
+        if path.ends_with('/') && self.connection.capabilities().name != "mqtt" {
+            path.trim_end_matches('/')
+        } else {
+            path
+        }
+    }
+
     /// A path parameter named `topic` is the caller's `topic` option, unless a template puts it to use.
     pub fn takes_topic_from(&self, path: &PathPattern) -> bool {
         let mut templates = self.defaults.templates().chain(&self.allowed_topics);

@@ -62,6 +62,10 @@ impl Template {
         self.parts.iter().map(|(variable, _)| variable)
     }
 
+    pub fn uses_credentials(&self) -> bool {
+        self.variables().any(Variable::is_credential)
+    }
+
     /// Each variable, with the text before it and the text after it.
     pub fn surroundings(&self) -> impl Iterator<Item = (&str, &Variable, &str)> {
         let before = std::iter::once(&self.start).chain(self.parts.iter().map(|(_, after)| after));
@@ -88,6 +92,10 @@ impl Template {
 }
 
 impl Variable {
+    pub fn is_credential(&self) -> bool {
+        !matches!(self, Self::Path(_))
+    }
+
     pub fn is_parameter(&self, name: &str) -> bool {
         matches!(self, Self::Path(parameter) if parameter == name)
     }

@@ -18,7 +18,14 @@ pub struct AllowedTopics<'a> {
 
 impl<'a> AllowedTopics<'a> {
     pub fn of(route: &'a Route, variables: Variables<'_>) -> Result<Self, ApiError> {
-        let broker = route.connection.capabilities();
+        Self::render(route.allowed_topics.iter(), route.connection.capabilities(), variables)
+    }
+
+    pub(super) fn render(
+        globs: impl Iterator<Item = &'a Template>,
+        broker: &'static Capabilities,
+        variables: Variables<'_>,
+    ) -> Result<Self, ApiError> {
         let render = |glob: &'a Template| {
             glob.render(variables, |variable, value, after| {
                 // Under `${claims.tenant}-*`, the tenant `a-b` would share its topics with the tenant `a`.
@@ -32,7 +39,7 @@ impl<'a> AllowedTopics<'a> {
                 variable.check_plain(&value, variables, &also).map(|()| value)
             })
         };
-        Ok(Self { globs: route.allowed_topics.iter().map(render).collect::<Result<_, _>>()?, broker })
+        Ok(Self { globs: globs.map(render).collect::<Result<_, _>>()?, broker })
     }
 
     /// Refuses a glob such as `${key.tenant}*`, under which the tenant `a` would reach the topics of the tenant `ab`.
@@ -41,12 +48,24 @@ impl<'a> AllowedTopics<'a> {
         let runs_on = glob.surroundings().find(|&(before, variable, after)| {
             let open_before = before.contains(GLOB_WILDCARDS) && !before.ends_with(is_separator);
             let open_after = after.contains(GLOB_WILDCARDS) && !after.starts_with(is_separator);
-            !matches!(variable, Variable::Path(_)) && (open_before || open_after)
+            variable.is_credential() && (open_before || open_after)
         });
-        let Some((_, variable, _)) = runs_on else { return Ok(()) };
+        if let Some((_, variable, _)) = runs_on {
+            return Err(format!(
+                "needs a separator such as `/` or `.` between `${{{variable}}}` and the wildcard, \
+                 or the value `a` would reach the topics of `ab` or `ba`"
+            ));
+        }
+        let parts: Vec<_> = glob.surroundings().collect();
+        let floats = |&(index, &(_, variable, _)): &(usize, &(&str, &Variable, &str))| {
+            variable.is_credential()
+                && parts[..=index].iter().any(|(before, ..)| before.contains('*'))
+                && parts[index..].iter().any(|(.., after)| after.contains('*'))
+        };
+        let Some((_, (_, variable, _))) = parts.iter().enumerate().find(floats) else { return Ok(()) };
         Err(format!(
-            "needs a separator such as `/` or `.` between `${{{variable}}}` and the wildcard, \
-             or the value `a` would reach the topics of `ab` or `ba`"
+            "has a `*` on both sides of `${{{variable}}}`, so the values `a` and `b` would both reach a name \
+             such as `x.a.b.y`: list what may come before it, one glob for each"
         ))
     }
 
@@ -56,15 +75,23 @@ impl<'a> AllowedTopics<'a> {
     }
 
     pub fn check(&self, option: &str, name: &str) -> Result<(), InvalidOption> {
-        // Artemis reads `address::queue` and `a,b` as several names. To other brokers the whole is a name too.
-        let parts = name.split("::").flat_map(|part| part.split(','));
-        let whole = Some(name).filter(|name| self.broker.name != "artemis" && name.contains([':', ',']));
-        let mut names = parts.chain(whole);
-        if self.globs.is_empty() || names.all(|name| self.allows(name)) {
+        if self.covers(name) {
             return Ok(());
         }
         let reason = format!("names `{name}`, which reaches outside this route's allowed_topics");
         Err(InvalidOption::new(option, reason))
+    }
+
+    pub(super) fn globs(&self) -> &[Cow<'a, str>] {
+        &self.globs
+    }
+
+    pub(super) fn covers(&self, name: &str) -> bool {
+        // Artemis reads `address::queue` and `a,b` as several names. To other brokers the whole is a name too.
+        let parts = name.split("::").flat_map(|part| part.split(','));
+        let whole = Some(name).filter(|name| self.broker.name != "artemis" && name.contains([':', ',']));
+        let mut names = parts.chain(whole);
+        self.globs.is_empty() || names.all(|name| self.allows(name))
     }
 
     fn allows(&self, name: &str) -> bool {

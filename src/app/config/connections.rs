@@ -45,6 +45,12 @@ pub(super) fn read(root: &mut Settings, fixed: &Fixed, versions: Versions<'_>) -
         let given = table.get::<Table>("options").unwrap_or_default();
         let unchanged = versions.unchanged(|file| file.get("connections")?.get(&name), &["options"]);
         let kept = unchanged.and_then(|site| site.connections.iter().find(|connection| connection.name() == name));
+        let mut running = versions.running.iter().flat_map(|config| &config.site.connections);
+        if kept.is_none() && running.any(|old| old.name() == name && old.broker().queues_in_memory()) {
+            let advice = "let them be consumed first, or restart to drop them";
+            table
+                .fault_at(&[], format!("cannot change while events wait in its queues, which are in memory: {advice}"));
+        }
         let connection = match (kept, url) {
             (None, Some(url)) => {
                 let (data_dir, max_event_bytes) = (fixed.data_dir.clone(), fixed.limits.engine.max_event_bytes);

@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use super::Versions;
 use super::values::{self, name_fault};
-use crate::api::access::{ApiKey, Credentials, Issuer, Jwks, SigningKeys};
+use crate::api::access::{ApiKey, Audience, Credentials, Issuer, Jwks, SigningKey, SigningKeys};
 use crate::brokers::Settings;
 
 const MIN_KEY_BYTES: usize = 16;
@@ -32,6 +32,8 @@ pub(super) fn read(root: &mut Settings, versions: Versions<'_>) -> Credentials {
         let Some(issuer) = read_issuer(&name, &mut table) else { continue };
         let unchanged = versions.unchanged(|file| file.get("jwt")?.get(&name), &[]);
         let kept = unchanged.and_then(|site| site.credentials.issuers().iter().find(|old| *old.name == *name));
+        // The table may be the same while the file that `jwks_ca_file` names is not.
+        let kept = kept.filter(|old| old.jwks().map(|it| it.authorities()) == issuer.jwks().map(|it| it.authorities()));
         credentials.add_issuer(kept.cloned().unwrap_or_else(|| Arc::new(issuer)));
     }
     credentials
@@ -50,9 +52,12 @@ fn read_key(name: &str, table: &mut Settings) -> Option<ApiKey> {
 fn read_issuer(name: &str, table: &mut Settings) -> Option<Issuer> {
     name_fault(name).inspect(|fault| table.fault_at(&[], *fault));
     let (issuer, audience, rate) = (table.require("issuer"), table.require("audience"), values::rate(table));
+    let claim = table.get("audience_claim").unwrap_or_else(|| "aud".to_owned());
     let keys = match (table.get("secret"), table.get::<String>("public_key"), table.get::<String>("jwks_url")) {
-        (Some(secret), None, None) => SigningKeys::secret(&long_enough(table, secret, MIN_JWT_SECRET_BYTES)?),
-        (None, Some(pem), None) => SigningKeys::public_key(&pem).or_else(|| {
+        (Some(secret), None, None) => {
+            SigningKeys::fixed(SigningKey::from_secret(&long_enough(table, secret, MIN_JWT_SECRET_BYTES)?))
+        }
+        (None, Some(pem), None) => SigningKey::from_pem(&pem).map(SigningKeys::fixed).or_else(|| {
             table.fault(
                 "public_key",
                 "must be an RSA, EC or Ed25519 public key in PEM, such as \"${file./path}\" gives",
@@ -65,7 +70,7 @@ fn read_issuer(name: &str, table: &mut Settings) -> Option<Issuer> {
             return None;
         }
     };
-    Some(Issuer::new(name, issuer?, audience?, keys, rate))
+    Some(Issuer::new(name, issuer?, Audience { claim, value: audience? }, keys, rate))
 }
 
 fn read_jwks(table: &mut Settings, url: &str) -> Option<Arc<Jwks>> {

@@ -9,8 +9,8 @@ use super::connections::{self, Configured, Connections};
 use super::values::{name_fault, strings};
 use super::{Versions, access, options};
 use crate::api::access::Rights;
-use crate::api::options::{Layer, Overrides, Side, try_defaults};
-use crate::api::route::{AllowedTopics, PathPattern, Route, Variable};
+use crate::api::options::{Layer, Overrides, Side, tenants_share_groups, try_defaults, unused_defaults};
+use crate::api::route::{AllowedTopics, PathPattern, Route, Template, Variable};
 use crate::api::{RouteTraffic, is_reserved};
 use crate::brokers::Settings;
 
@@ -83,12 +83,9 @@ impl Reader<'_> {
             (_, Some(rules)) => access::check_variable(variable, rules, self.versions.table),
             _ => Ok(()),
         };
-        let globs = strings(table, "allowed_topics").unwrap_or_default();
-        let template = |glob: &String| {
-            let glob = options::template(glob, check).and_then(|glob| AllowedTopics::check_glob(&glob).map(|()| glob));
-            glob.map_err(|fault| table.fault("allowed_topics", fault)).ok()
-        };
-        let allowed_topics = globs.iter().filter_map(template).collect();
+        access::refuse_empty(table, table_of(self.versions.table, &id), "allowed_groups");
+        let [allowed_topics, allowed_groups] =
+            ["allowed_topics", "allowed_groups"].map(|key| read_globs(table, key, check));
         let overrides = strings(table, "allowed_overrides");
         let given = OPTION_TABLES.map(|place| (place, table.get::<Table>(place.0).unwrap_or_default()));
 
@@ -113,11 +110,13 @@ impl Reader<'_> {
                 .map_err(|error| table.fault("allowed_overrides", error.to_string()))
                 .ok()?,
             allowed_topics,
+            allowed_groups,
             access: rules?,
             origins,
         };
         if is_good && !route.paths.is_empty() {
             check_usable(table, &route);
+            check_groups(table, &route);
         }
         Some(route)
     }
@@ -164,11 +163,41 @@ fn read_paths(table: &mut Settings, taken: &mut Vec<PathPattern>) -> Vec<PathPat
     texts.iter().filter_map(read).collect()
 }
 
+fn read_globs(
+    table: &mut Settings,
+    key: &'static str,
+    check: impl Fn(&Variable) -> Result<(), String>,
+) -> Vec<Template> {
+    let globs = strings(table, key).unwrap_or_default();
+    let read = |glob: &String| {
+        let glob = options::template(glob, &check).and_then(|glob| AllowedTopics::check_glob(&glob).map(|()| glob));
+        glob.map_err(|fault| table.fault(key, fault)).ok()
+    };
+    globs.iter().filter_map(read).collect()
+}
+
+fn check_groups(table: &Settings, route: &Route) {
+    let broker = route.connection.capabilities();
+    if !route.allowed_groups.is_empty() && !broker.groups {
+        let reason = format!("the {} broker has no groups, and its queues are held to allowed_topics", broker.name);
+        table.fault("allowed_groups", format!("can never apply: {reason}"));
+    } else if !route.allowed_groups.is_empty() && !route.allow.consume {
+        table.fault("allowed_groups", "can never apply: nobody may consume on this route");
+    } else if tenants_share_groups(route) {
+        let reason = "the topic comes from credentials, and callers could set `group` to that of another tenant";
+        table.fault("allowed_groups", format!("is required: {reason}"));
+    }
+}
+
 /// A route that names a place for one side alone is meant for that side, even if `allow` does not say so.
 fn check_usable(table: &Settings, route: &Route) {
     let sides: Vec<_> = route.allow.sides().map(|side| (side, try_defaults(route, side))).collect();
     if sides.iter().all(|(_, trial)| matches!(trial, Ok(false))) {
         table.fault("options", "must name a `topic`, since callers cannot: see also allowed_overrides");
+    } else {
+        for unused in unused_defaults(route) {
+            table.fault_at(&[unused.table, unused.name], unused.reason);
+        }
     }
     for (side, trial) in sides {
         if let Err(error) = trial {

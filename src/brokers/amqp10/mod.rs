@@ -128,8 +128,11 @@ impl Broker for Amqp {
     }
 
     fn is_broadcast(&self, interest: &Interest) -> bool {
-        let nodes = Node::to_read(&self.0, interest);
-        !interest.options.contains("selector") && nodes.is_ok_and(|nodes| nodes.iter().all(|node| node.queue.is_none()))
+        !interest.options.contains("selector") && self.can_peek(interest)
+    }
+
+    fn can_peek(&self, interest: &Interest) -> bool {
+        Node::to_read(&self.0, interest).is_ok_and(|nodes| nodes.iter().all(|node| node.queue.is_none()))
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {

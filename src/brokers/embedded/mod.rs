@@ -134,6 +134,10 @@ impl Broker for Embedded {
         is_direct(interest)
     }
 
+    fn queues_in_memory(&self) -> bool {
+        self.config.data_dir.is_none() && self.running.lock().as_ref().is_some_and(|running| running.hub().has_queued())
+    }
+
     fn prepare(&self) -> Result<(), BrokerError> {
         self.start().map(drop)
     }

@@ -90,6 +90,11 @@ impl Broker for Mqtt {
         false
     }
 
+    /// EMQX reads `$queue/` as a shared subscription.
+    fn can_peek(&self, interest: &Interest) -> bool {
+        interest.group.is_none() && !interest.selection.topics.iter().any(|topic| topic.starts_with("$queue/"))
+    }
+
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
         Ok(Rc::new(MqttClient::connect(Arc::clone(&self.0)).await?))
     }

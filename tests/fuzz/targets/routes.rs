@@ -42,6 +42,7 @@ pub fn route(broker: u8, allowed_topics: Vec<Template>) -> Route {
         defaults: Default::default(),
         allowed_overrides: Overrides::All,
         allowed_topics,
+        allowed_groups: Vec::new(),
         access: Default::default(),
         origins: Default::default(),
         source: "/a".into(),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::brokers::embedded::config::{Config, Policy};
 use crate::brokers::embedded::queues::{Profile, QueueId, RestoredQueue};
@@ -59,6 +59,10 @@ impl Directory {
 
     pub fn profile(&self, id: QueueId) -> &Profile {
         &self.by_id[&id]
+    }
+
+    pub fn has_queued(&self) -> bool {
+        self.by_id.values().any(|queue| queue.used_bytes.load(Ordering::Relaxed) > 0)
     }
 
     pub fn matching(&self, topic: &str) -> Owners {

@@ -78,6 +78,10 @@ impl Hub {
         self.directory.find(name).map(|listing| listing.profile.id)
     }
 
+    pub fn has_queued(&self) -> bool {
+        self.directory.has_queued()
+    }
+
     pub fn topic_names(&self) -> Vec<String> {
         self.topics.published().map(|topic| topic.name.to_string()).collect()
     }

@@ -1,0 +1,40 @@
+//! Keeps one tenant out of another's groups.
+
+use super::values::Values;
+use super::{Resolver, Side, table};
+use crate::api::ApiError;
+use crate::api::route::{AllowedGroups, Route, Template};
+
+/// The options that name a group or a member of one, under which a broker keeps a position, pending events or a quota.
+pub(super) const GROUP_NAMES: [&str; 4] = ["group", "consumer", "group_instance_id", "client_id"];
+
+/// The brokers on which groups of one name have nothing to do with each other while their topics differ.
+const GROUPS_BY_TOPIC: [&str; 3] = ["mqtt", "pulsar", "redis-streams"];
+
+/// Whether each tenant is kept to a topic of its own by a default, and yet could name any tenant's group.
+pub fn tenants_share_groups(route: &Route) -> bool {
+    let broker = route.connection.capabilities();
+    let settable = || table::available(broker, Side::Consume).filter(|spec| route.allowed_overrides.allows(spec.name));
+    let from_credentials = || route.defaults.on(Side::Consume).filter(|default| default.value.uses_credentials());
+    route.allow.consume
+        && route.allowed_groups.is_empty()
+        && !route.allowed_topics.iter().any(Template::uses_credentials)
+        && !GROUPS_BY_TOPIC.contains(&broker.name)
+        && from_credentials().any(|default| table::says_where(default.spec))
+        && from_credentials().all(|default| default.spec.name != "group")
+        && settable().any(|spec| spec.name == "group")
+        && !settable().any(table::says_where)
+}
+
+impl Resolver<'_> {
+    /// Holds the names that the caller chose to `allowed_groups`.
+    pub(super) fn hold_groups(&self, values: &Values<'_>) -> Result<(), ApiError> {
+        for option in GROUP_NAMES {
+            if let Some(value) = values.get(option).filter(|value| value.chosen_by_caller) {
+                let name = values.text(option).unwrap_or_default();
+                AllowedGroups::of(self.route, self.variables)?.check(value.name, name)?;
+            }
+        }
+        Ok(())
+    }
+}
