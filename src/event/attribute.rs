@@ -1,43 +1,160 @@
-//! What CloudEvents allows of an attribute, and the names that the gateway gives a meaning.
+//! What CloudEvents and its SDKs allow of an attribute, and the names that the gateway gives a meaning.
 
-use super::{InvalidEvent, time};
+use std::borrow::Cow;
+
+use super::{InvalidEvent, MediaType, time, uri};
 
 pub const SPEC_VERSION: &str = "1.0";
-/// The most attributes that one event may have.
+/// The most extensions that one event may have, beside those that the gateway itself may add.
 pub const MAX_COUNT: usize = 256;
-/// The attributes, `data` and `data_base64`.
-pub(super) const MAX_MEMBERS: usize = MAX_COUNT + 2;
-pub(super) const TOO_MANY: InvalidEvent = InvalidEvent::Shape("an event has at most 256 attributes");
+/// With room for the other attributes, the data, and all that publishing and delivery add.
+pub(super) const MAX_MEMBERS: usize = MAX_COUNT + 32;
+pub(super) const TOO_MANY: InvalidEvent = InvalidEvent::Shape("an event has at most 256 extensions");
 pub const KEY: &str = "partitionkey";
-/// Stands in for [`KEY`] when a message's key is not text.
+/// Stands in for [`KEY`] when a message's key is not text, or is not the event's own `partitionkey`.
 pub const BINARY_KEY: &str = "partitionkeybase64";
 pub const CORRELATION_ID: &str = "correlationid";
 pub const HEADERS: &str = "headers";
+pub(super) const POSITION: &str = "position";
+/// Holds a `dataschema` that is no absolute URI, such as Azure's `#`, which the SDKs refuse under that name.
+pub(super) const SCHEMA_REFERENCE: &str = "dataschemaref";
+/// On a broker only: what the data was sent as, where the payload alone would be read as something else.
+pub(super) const DATA_FORM: &str = "sluicegatedata";
 
-/// Checks an attribute or extension whose value is in its string form.
-#[inline(always)]
-pub fn check(name: &str, value: &str) -> Result<(), InvalidEvent> {
-    let (valid, reason) = match name {
-        "specversion" => (value == SPEC_VERSION, "must be the string \"1.0\""),
-        "id" | "source" | "type" | "subject" | "datacontenttype" => (!value.is_empty(), "must not be empty"),
-        "time" => (time::is_rfc3339(value), "must be an RFC 3339 timestamp, such as 2024-05-01T12:00:00Z"),
-        "dataschema" => (has_scheme(value), "must be an absolute URI"),
-        _ => return check_name(name),
-    };
-    if valid { Ok(()) } else { Err(InvalidEvent::member(name, reason)) }
+/// What the name of an attribute, or of a structured event's member, stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    SpecVersion,
+    Id,
+    Source,
+    Type,
+    Subject,
+    Time,
+    Schema,
+    ContentType,
+    Data,
+    Base64,
+    Extension,
+    Misnamed,
+}
+
+/// What is to become of an attribute's value.
+pub(super) enum Verdict {
+    Keep,
+    /// The same value, spelled as the SDKs can read it.
+    Replace(String),
+    /// It becomes the extension [`SCHEMA_REFERENCE`].
+    Move,
+    Unset,
+    /// Refused from a publisher. An event that lies on a broker with it is still that event.
+    Unfit(&'static str),
+    Malformed(&'static str),
+}
+
+impl Kind {
+    #[inline(always)]
+    pub fn of(name: &str) -> Self {
+        match name {
+            "specversion" => Self::SpecVersion,
+            "id" => Self::Id,
+            "source" => Self::Source,
+            "type" => Self::Type,
+            "subject" => Self::Subject,
+            "time" => Self::Time,
+            "dataschema" => Self::Schema,
+            "datacontenttype" => Self::ContentType,
+            "data" => Self::Data,
+            "data_base64" => Self::Base64,
+            "" => Self::Misnamed,
+            _ if name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) => Self::Extension,
+            _ => Self::Misnamed,
+        }
+    }
+
+    /// Judges a value in its string form.
+    #[inline(always)]
+    pub fn judge(self, name: &str, value: &str) -> Verdict {
+        match self {
+            Self::SpecVersion if value == SPEC_VERSION => Verdict::Keep,
+            Self::SpecVersion => Verdict::Malformed("must be the string \"1.0\""),
+            Self::Id | Self::Source | Self::Type if value.is_empty() => Verdict::Malformed("must not be empty"),
+            Self::Subject | Self::Time | Self::Schema | Self::ContentType if value.is_empty() => Verdict::Unset,
+            Self::Time => time::judge(value),
+            Self::ContentType => MediaType::judge(value),
+            Self::Id | Self::Type | Self::Subject if is_plain(value) && !value.starts_with(' ') => Verdict::Keep,
+            Self::Source if uri::is_reference(value) => Verdict::Keep,
+            Self::Id | Self::Source | Self::Type | Self::Subject | Self::Schema => self.judge_unusual(value),
+            // The name that `dataschema` had before 1.0, on which the JavaScript SDK throws.
+            Self::Extension if name == "schemaurl" => Verdict::Move,
+            Self::Extension if is_plain(value) || name == HEADERS || !value.contains(char::is_control) => Verdict::Keep,
+            Self::Extension => Verdict::Unfit(CONTROL_CHARACTER),
+            Self::Data | Self::Base64 | Self::Misnamed => Verdict::Malformed(MISNAMED),
+        }
+    }
+
+    fn judge_unusual(self, value: &str) -> Verdict {
+        match self {
+            _ if value.contains(char::is_control) => Verdict::Unfit(CONTROL_CHARACTER),
+            _ if value.trim().is_empty() => Verdict::Unfit("must not be blank"),
+            Self::Source => uri::escape(value).map_or(Verdict::Unfit("must be a URI reference"), Verdict::Replace),
+            Self::Schema if uri::is_absolute(value) => Verdict::Keep,
+            Self::Schema => {
+                uri::escape(value).filter(|uri| uri::is_absolute(uri)).map_or(Verdict::Move, Verdict::Replace)
+            }
+            _ => Verdict::Keep,
+        }
+    }
+}
+
+const CONTROL_CHARACTER: &str = "has a control character, which no attribute may hold; such text belongs in `data`";
+pub(super) const MISNAMED: &str = "is no attribute name: those have only letters and digits, and are not `data`";
+
+/// A publisher's attribute as it is to be stored, or `None` if it says nothing. `name` is in lower case.
+pub fn accept<'a>(name: &'a str, value: Cow<'a, str>) -> Result<Option<(&'a str, Cow<'a, str>)>, InvalidEvent> {
+    match Kind::of(name).judge(name, &value) {
+        Verdict::Keep => Ok(Some((name, value))),
+        Verdict::Replace(value) => Ok(Some((name, value.into()))),
+        Verdict::Move => Ok(Some((SCHEMA_REFERENCE, value))),
+        Verdict::Unset => Ok(None),
+        Verdict::Unfit(reason) | Verdict::Malformed(reason) => Err(fault(name, reason)),
+    }
+}
+
+/// Whether this is an extension that can stay as it is.
+pub fn is_extension(name: &str, value: &str) -> bool {
+    Kind::of(name) == Kind::Extension && matches!(Kind::Extension.judge(name, value), Verdict::Keep)
 }
 
 /// The attribute that stands for a message key.
-pub fn for_key(key: &[u8]) -> (&'static str, std::borrow::Cow<'_, str>) {
+pub fn for_key(key: &[u8]) -> (&'static str, Cow<'_, str>) {
     match str::from_utf8(key) {
         Ok(text) if !text.is_empty() && !text.contains(char::is_control) => (KEY, text.into()),
         _ => (BINARY_KEY, super::data::to_base64(key).into()),
     }
 }
 
-/// Whether this is one of the attributes that the specification defines, all of which are strings.
-pub(super) fn is_core(name: &str) -> bool {
-    matches!(name, "specversion" | "id" | "source" | "type" | "subject" | "time" | "dataschema" | "datacontenttype")
+#[cold]
+pub(super) fn fault(name: &str, reason: &'static str) -> InvalidEvent {
+    if reason == MISNAMED {
+        InvalidEvent::member(format!("`{name:.60}`"), reason)
+    } else {
+        InvalidEvent::member(name, reason)
+    }
+}
+
+/// Whether a consumer got this extension from the gateway, about one delivery. It is untrue of a copy.
+pub(super) fn is_of_a_delivery(name: &str) -> bool {
+    const BY_BROKER: [(&str, &[&str]); 8] = [
+        ("kafka", &["topic", "partition", "offset", "timestamp"]),
+        ("embedded", &["topic", "offset", "deliverycount"]),
+        ("redis", &["stream", "id", "redelivered", "channel"]),
+        ("mqtt", &["topic", "qos", "session", "retained"]),
+        ("pulsar", &["topic", "messageid"]),
+        ("rabbitmq", &["exchange", "routingkey", "redelivered", "streamoffset"]),
+        ("artemis", &["address", "queue", "deliverycount", "groupid"]),
+        ("solace", &["address", "queue", "deliverycount", "groupid"]),
+    ];
+    BY_BROKER.iter().any(|(broker, facts)| name.strip_prefix(broker).is_some_and(|fact| facts.contains(&fact)))
 }
 
 /// Whether this is a boolean or a 64-bit integer, as JSON spells them.
@@ -45,18 +162,21 @@ pub(super) fn is_literal(value: &str) -> bool {
     matches!(value, "true" | "false") || value.parse::<i64>().is_ok_and(|n| itoa::Buffer::new().format(n) == value)
 }
 
-fn check_name(name: &str) -> Result<(), InvalidEvent> {
-    let plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
-    if plain && !name.is_empty() && name != "data" {
-        return Ok(());
-    }
-    let reason = "is no attribute name: those have only lower-case letters and digits, and are not `data`";
-    Err(InvalidEvent::member(format!("`{name:.60}`"), reason))
+/// CloudEvents' integers have 32 bits, and the Go SDK refuses larger ones. Those are written as strings.
+pub(super) fn is_too_wide(literal: &str) -> bool {
+    literal.len() > "999999999".len() && literal.parse::<i32>().is_err()
 }
 
-fn has_scheme(uri: &str) -> bool {
-    uri.split_once(':').is_some_and(|(scheme, _)| {
-        scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-            && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
-    })
+/// Printable ASCII, looked at eight bytes a step.
+#[inline(always)]
+fn is_plain(text: &str) -> bool {
+    const ONES: u64 = u64::MAX / 0xff;
+    let is_odd = |bytes: &[u8; 8]| {
+        let word = u64::from_ne_bytes(*bytes);
+        (word | word.wrapping_add(ONES) | word.wrapping_sub(ONES * u64::from(b' '))) & (ONES * 0x80) != 0
+    };
+    match text.as_bytes().last_chunk() {
+        Some(last) => !is_odd(last) && !text.as_bytes().as_chunks().0.iter().any(is_odd),
+        None => text.bytes().all(|byte| matches!(byte, b' '..=b'~')),
+    }
 }

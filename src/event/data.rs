@@ -22,6 +22,13 @@ pub enum Raw<'a> {
     Bytes(Cow<'a, [u8]>),
 }
 
+/// The values of [`attribute::DATA_FORM`](super::attribute::DATA_FORM).
+pub(super) mod form {
+    pub const BYTES: &str = "bytes";
+    pub const TEXT: &str = "text";
+    pub const ABSENT: &str = "none";
+}
+
 impl<'a> Raw<'a> {
     /// Whatever is not what `data_type`, or else its content type, claims is bytes.
     pub(super) fn read(payload: Option<&'a [u8]>, content_type: Option<&str>, data_type: Option<DataType>) -> Self {
@@ -37,9 +44,22 @@ impl<'a> Raw<'a> {
             }
             (None, Some(media)) if media.is_json() => json(),
             (None, Some(media)) => text().filter(|text| media.reads_as(text)).map(|text| Self::Text(text.into())),
-            (None, None) => json().or_else(|| text().map(|text| Self::Text(text.into()))),
+            (None, None) => json().or_else(|| text().filter(|text| is_text(text)).map(|text| Self::Text(text.into()))),
         };
         read.unwrap_or(Self::Bytes(payload.into()))
+    }
+
+    /// What a message in binary mode must say of this data, if its payload alone would be read as something else.
+    #[inline]
+    pub(super) fn form(&self, content_type: Option<&str>, has_null_payload: bool) -> Option<&'static str> {
+        match self {
+            Self::Json(_) => None,
+            Self::Absent => (!has_null_payload).then_some(form::ABSENT),
+            Self::Text(text) => content_type.filter(|media| !MediaType::new(media).reads_as(text)).map(|_| form::TEXT),
+            Self::Bytes(bytes) => {
+                (!matches!(Raw::read(Some(bytes), content_type, None), Raw::Bytes(_))).then_some(form::BYTES)
+            }
+        }
     }
 
     /// The data as a broker holds it in binary mode.
@@ -88,6 +108,11 @@ impl<'a> Raw<'a> {
             Self::Bytes(bytes) => write_base64(bytes, event.member("data_base64")),
         }
     }
+}
+
+/// Avro and Protobuf are often valid UTF-8, but have control characters.
+fn is_text(text: &str) -> bool {
+    !text.contains(|character: char| character.is_control() && !matches!(character, '\t' | '\n' | '\r'))
 }
 
 /// Holds published data to `data_type`. A `long` comes back as the bytes to store in its place.

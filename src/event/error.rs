@@ -17,6 +17,9 @@ pub enum InvalidEvent {
     Member { name: String, reason: &'static str },
     #[error("{0}")]
     Shape(&'static str),
+    /// The event would pass for another caller's.
+    #[error("`{0}` comes from the credentials on this route, and cannot be anything else")]
+    Bound(&'static str),
 }
 
 impl InvalidEvent {

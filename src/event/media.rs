@@ -1,5 +1,7 @@
 //! Content types, matched without regard to case or parameters.
 
+use super::attribute::Verdict;
+
 #[derive(Clone, Copy, Debug)]
 pub struct MediaType<'a> {
     essence: &'a str,
@@ -11,6 +13,8 @@ impl<'a> MediaType<'a> {
     pub const TEXT: &'static str = "text/plain";
     pub const BYTES: &'static str = "application/octet-stream";
     pub const EVENT: &'static str = "application/cloudevents+json";
+    /// How the type of a structured event or a batch starts, in any format.
+    pub const ANY_EVENT: &'static str = "application/cloudevents";
 
     #[inline]
     pub fn new(content_type: &'a str) -> Self {
@@ -30,6 +34,29 @@ impl<'a> MediaType<'a> {
     #[inline]
     pub fn is_json(self) -> bool {
         self.essence == Self::JSON || self.ends_with("/json") || self.ends_with("+json")
+    }
+
+    pub fn starts_with(self, start: &str) -> bool {
+        self.essence.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+    }
+
+    /// The name of the syntax: `ndjson` for `application/x-ndjson` and for `application/vnd.acme+ndjson`.
+    pub fn syntax(self) -> &'a str {
+        let syntax = self.essence.rsplit(['/', '+']).next().unwrap_or_default();
+        syntax.strip_prefix("x-").or(syntax.strip_prefix("X-")).unwrap_or(syntax)
+    }
+
+    /// The SDKs compare a type in lower case, and the Go SDK wants a parameter's odd characters in quotes.
+    #[inline]
+    pub(super) fn judge(content_type: &str) -> Verdict {
+        if matches!(content_type, Self::JSON | Self::TEXT | Self::BYTES | "application/json; charset=utf-8") {
+            return Verdict::Keep;
+        }
+        match respell(content_type) {
+            Some(spelled) if spelled == content_type => Verdict::Keep,
+            Some(spelled) => Verdict::Replace(spelled),
+            None => Verdict::Unfit("must be one media type, such as application/json or text/plain; charset=utf-8"),
+        }
     }
 
     /// Whether data of this type is text, and `text` is that text when its bytes are read as UTF-8.
@@ -56,8 +83,7 @@ impl<'a> MediaType<'a> {
             "/jwt",
             "/x-www-form-urlencoded",
         ];
-        self.essence.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("text/"))
-            || ENDINGS.iter().any(|ending| self.ends_with(ending))
+        self.starts_with("text/") || ENDINGS.iter().any(|ending| self.ends_with(ending))
     }
 
     fn charset(self) -> Option<&'a str> {
@@ -70,4 +96,44 @@ impl<'a> MediaType<'a> {
         let essence = self.essence.as_bytes();
         essence.len() >= ending.len() && essence[essence.len() - ending.len()..].eq_ignore_ascii_case(ending.as_bytes())
     }
+}
+
+fn respell(content_type: &str) -> Option<String> {
+    let mut parts = outside_quotes(content_type);
+    let essence = parts.next()?;
+    if content_type.contains(char::is_control) || !essence.trim_ascii().splitn(2, '/').all(is_token) {
+        return None;
+    }
+    let mut spelled = essence.trim_ascii().to_ascii_lowercase();
+    for parameter in parts.filter(|parameter| !parameter.trim_ascii().is_empty()) {
+        let (name, value) = parameter.split_once('=').filter(|(name, _)| is_token(name.trim_ascii()))?;
+        let value = value.trim_ascii();
+        let content = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
+        let quote = match content {
+            Some(content) if !content.replace("\\\\", "").replace("\\\"", "").contains(['"', '\\']) => "",
+            None if is_token(value) => "",
+            None if !value.contains(['"', '\\']) => "\"",
+            _ => return None,
+        };
+        spelled.extend([";", name, "=", quote, value, quote]);
+    }
+    Some(spelled)
+}
+
+/// Cuts at each `;` that is in no quoted string.
+fn outside_quotes(content_type: &str) -> impl Iterator<Item = &str> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    content_type.split(move |character| {
+        match character {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = is_quoted,
+            '"' => is_quoted = !is_quoted,
+            _ => {}
+        }
+        character == ';' && !is_quoted
+    })
+}
+
+fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"()<>@,;:\\\"/[]?=".contains(&byte))
 }

@@ -2,22 +2,14 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-
+use super::attribute::{self, Kind};
+use super::data::{self, form};
 use super::json::{self, Member, Members, ObjectWriter};
-use super::structured::Structured;
+use super::structured::{Author, Edits, Structured};
 use super::time::Timestamp;
-use super::{DataType, MediaType, Message, Raw, attribute, data, headers};
+use super::{Attribute, DataType, MediaType, Message, Raw, headers, uri};
 
 const FOREIGN_TYPE: &str = "com.cloud-apim.event-brokers.message";
-/// A stand-in `source` is a URI reference, and a topic's name may hold anything.
-const NOT_IN_A_PATH: &AsciiSet = &{
-    let (mut set, mut rest) = (CONTROLS.add(b' '), b"\"#%<>?[\\]^`{|}".as_slice());
-    while let [byte, later @ ..] = rest {
-        (set, rest) = (set.add(*byte), later);
-    }
-    set
-};
 /// For a message that came with no origin, which a broker never delivers.
 const UNKNOWN: &str = "unknown";
 
@@ -30,29 +22,31 @@ pub struct Received<'a> {
     data: Raw<'a>,
     /// The members of a structured event. Any other message has none.
     members: Vec<Member<'a>>,
-    /// The data is written as `members` has it.
-    data_in_members: bool,
+    edits: Edits,
+    /// No `data_type` overrides what the publisher said of the data.
+    is_data_as_sent: bool,
 }
 
 impl<'a> Received<'a> {
     pub fn read(message: &'a Message, data_type: Option<DataType>) -> Self {
         let content_type = message.content_type().filter(|content_type| !content_type.is_empty());
-        let may_be_structured = match content_type {
-            Some(content_type) => MediaType::new(content_type).is(MediaType::EVENT),
-            None => message.is_headerless(),
-        };
-        if may_be_structured && let Some(structured) = Self::structured(message, data_type) {
+        if may_be_structured(message, content_type)
+            && let Some(structured) = Self::structured(message, data_type)
+        {
             return structured;
         }
+        let is_absent = || message.attribute(attribute::DATA_FORM) == Some(form::ABSENT);
+        let payload = message.payload().filter(|payload| !payload.is_empty() || !is_absent());
         let id = message.attribute("id").or_else(|| Some(message.origin()?.id)).unwrap_or(UNKNOWN);
         Self {
             message,
             id: id.into(),
             event_type: message.attribute("type").unwrap_or(FOREIGN_TYPE).into(),
             content_type: content_type.map(Cow::Borrowed),
-            data: Raw::read(message.payload(), content_type, data_type),
+            data: Raw::read(payload, content_type, data_type),
             members: Vec::new(),
-            data_in_members: false,
+            edits: Edits::default(),
+            is_data_as_sent: data_type.is_none(),
         }
     }
 
@@ -73,39 +67,51 @@ impl<'a> Received<'a> {
         let start = out.len();
         let mut event = ObjectWriter::new(out);
         let has_headers = self.message.headers().next().is_some();
+        let key = self.message.key().and_then(|key| self.attribute_for(key));
         let replaced = |name: &str| match name {
             attribute::HEADERS => has_headers,
-            "position" => position.is_some(),
-            _ => !attribute::is_core(name) && self.message.broker_extensions().any(|(theirs, _)| theirs == name),
+            attribute::POSITION => position.is_some(),
+            attribute::KEY | attribute::BINARY_KEY => key.as_ref().is_some_and(|(shown_as, _)| *shown_as == name),
+            _ => {
+                Kind::of(name) == Kind::Extension && self.message.broker_extensions().any(|(theirs, _)| theirs == name)
+            }
         };
+        let data_in_members = self.is_data_as_sent && !self.members.is_empty();
         if self.members.is_empty() {
             self.write_stand_ins(&mut event);
         }
-        for member in &self.members {
-            let of_data = matches!(&*member.name, "data" | "data_base64" | "datacontenttype");
-            if if of_data { self.data_in_members } else { !replaced(&member.name) } {
-                event.json(&member.name, member.json);
-            }
-        }
-        for attribute in self.message.attributes() {
-            if replaced(attribute.name) || self.member(attribute.name).is_some() {
-                continue;
-            }
-            if attribute.literal && attribute::is_literal(attribute.value) {
-                event.json(attribute.name, attribute.value);
+        for (name, json) in self.edits.apply(&self.members) {
+            if if matches!(name, "data" | "data_base64" | "datacontenttype") {
+                data_in_members
             } else {
-                event.text(attribute.name, attribute.value);
+                !replaced(name)
+            } {
+                event.json(name, &json);
             }
         }
-        if !self.data_in_members {
-            self.data.write_members(self.content_type.as_deref(), &mut event);
+        let mut data_form = None;
+        for Attribute { name, value, literal } in self.message.attributes() {
+            match name {
+                attribute::DATA_FORM => data_form = Some(value),
+                _ if replaced(name) || self.member(name).is_some() => {}
+                _ if literal && attribute::is_literal(value) && !attribute::is_too_wide(value) => {
+                    event.json(name, value)
+                }
+                _ => event.text(name, value),
+            }
+        }
+        if let Some((name, key)) = &key {
+            event.text(name, key);
+        }
+        if !data_in_members {
+            self.write_data(data_form.filter(|_| self.is_data_as_sent), &mut event);
         }
         if has_headers {
             event.text(attribute::HEADERS, &self.headers_extension());
         }
         self.message.broker_extensions().for_each(|(name, value)| event.text(name, value));
         if let Some(position) = position {
-            event.text("position", position);
+            event.text(attribute::POSITION, position);
         }
         event.end();
         json::remove_line_breaks(out, start);
@@ -139,7 +145,8 @@ impl<'a> Received<'a> {
     fn structured(message: &'a Message, data_type: Option<DataType>) -> Option<Self> {
         let mut members = Members::new();
         json::event_members(message.payload()?, None, &mut members).ok()?;
-        let event = Structured::read(&members, |_| ()).ok().filter(|event| event.has_source)?;
+        let event =
+            Structured::read(&mut members, Author::Broker, |_, _| Ok(true)).ok().filter(|event| event.has_source)?;
         let data = if data_type.is_some() || matches!(event.data, Raw::Bytes(_)) {
             Raw::read(event.data.bytes(), event.content_type.as_deref(), data_type).into_owned()
         } else {
@@ -152,7 +159,8 @@ impl<'a> Received<'a> {
             content_type: event.content_type,
             data,
             members: members.into_vec(),
-            data_in_members: data_type.is_none(),
+            edits: event.edits,
+            is_data_as_sent: data_type.is_none(),
         })
     }
 
@@ -170,24 +178,40 @@ impl<'a> Received<'a> {
         stand_in("specversion", attribute::SPEC_VERSION);
         stand_in("id", &self.id);
         let source = origin.map_or(UNKNOWN, |origin| origin.source);
-        stand_in("source", &Cow::from(utf8_percent_encode(source, NOT_IN_A_PATH)));
+        stand_in("source", &uri::escape_path(source));
         stand_in("type", &self.event_type);
         if let Some(time) = origin.and_then(|origin| Timestamp::from_millis(origin.time_ms?)) {
             stand_in("time", time.as_str());
         }
-        if let Some((name, key)) = self.message.key().map(attribute::for_key) {
-            stand_in(name, &key);
+    }
+
+    fn write_data(&self, form: Option<&str>, event: &mut ObjectWriter<'_>) {
+        let sent_as = match form {
+            Some(form::BYTES) => Some(DataType::Bytes),
+            Some(form::TEXT) => Some(DataType::String),
+            _ => return self.data.write_members(self.content_type.as_deref(), event),
+        };
+        Raw::read(self.data.bytes(), None, sent_as).write_members(self.content_type.as_deref(), event);
+    }
+
+    /// The attribute that shows the message's key, unless the event's own would give a copy that key.
+    fn attribute_for<'k>(&self, key: &'k [u8]) -> Option<(&'static str, Cow<'k, str>)> {
+        let (text, binary) = (self.own(attribute::KEY), self.own(attribute::BINARY_KEY));
+        let is_shown = match binary.as_deref().and_then(data::from_base64) {
+            // Where keys are text, as AMQP's group ids are, the base64 itself is the key.
+            Some(decoded) => decoded == key || binary.as_deref().map(str::as_bytes) == Some(key),
+            None => text.as_deref().map(str::as_bytes) == Some(key) && !key.is_empty(),
+        };
+        match (text, binary) {
+            _ if is_shown => None,
+            (None, None) => Some(attribute::for_key(key)),
+            _ => Some((attribute::BINARY_KEY, data::to_base64(key).into())),
         }
     }
 
     /// An extension of the same name joins the list, unless the headers were made from it.
     fn headers_extension(&self) -> String {
-        let own = match self.member(attribute::HEADERS) {
-            Some(member) if member.is_null() => None,
-            Some(member) => Some(member.text().unwrap_or(member.json.into())),
-            None => self.message.attribute(attribute::HEADERS).map(Cow::Borrowed),
-        };
-        let own = own.filter(|own| {
+        let own = self.own(attribute::HEADERS).filter(|own| {
             let listed = headers::decode(own).unwrap_or_default();
             !listed.iter().map(|(name, value)| (name.as_str(), value.as_deref())).eq(self.message.headers())
         });
@@ -196,7 +220,26 @@ impl<'a> Received<'a> {
         )
     }
 
+    /// An extension of the event itself, in its string form.
+    fn own(&self, name: &str) -> Option<Cow<'a, str>> {
+        match self.member(name) {
+            Some(member) if member.is_null() => None,
+            Some(member) => Some(member.text().unwrap_or(member.json.into())),
+            None => self.message.attribute(name).map(Cow::Borrowed),
+        }
+    }
+
     fn member(&self, name: &str) -> Option<&Member<'a>> {
         self.members.iter().find(|member| member.name == name)
     }
+}
+
+/// Debezium, and all who write to a broker without headers, leave a structured event untyped. Others call it JSON.
+#[inline]
+fn may_be_structured(message: &Message, content_type: Option<&str>) -> bool {
+    let media = content_type.map(MediaType::new);
+    media.is_some_and(|media| media.is(MediaType::EVENT))
+        || (!message.has_required_attributes()
+            && media.is_none_or(|media| media.is(MediaType::JSON))
+            && message.payload().is_some_and(|payload| memchr::memmem::find(payload, b"\"specversion\"").is_some()))
 }

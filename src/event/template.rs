@@ -4,9 +4,11 @@ use bytes::Bytes;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
+use super::attribute::{self, Kind};
+use super::data::form;
 use super::json::ObjectWriter;
 use super::time::Timestamp;
-use super::{Attribute, ContentMode, DataType, Given, MediaType, Message, Outgoing, Raw, Rules, attribute};
+use super::{Attribute, ContentMode, DataType, Given, InvalidEvent, MediaType, Message, Outgoing, Raw, Rules};
 
 const DEFAULT_TYPE: &str = "com.cloud-apim.event-brokers.event";
 
@@ -15,6 +17,7 @@ pub(super) struct Template {
     made_at: i64,
     message: Message,
     structured: Option<Opening>,
+    has_null_payload: bool,
 }
 
 /// The start of every structured event, up to its id and data.
@@ -24,7 +27,7 @@ struct Opening {
 }
 
 impl Template {
-    pub fn new(mut rules: Rules<'_>, given: &Given<'_>, now: i64) -> Self {
+    pub fn new(mut rules: Rules<'_>, given: &Given<'_>, now: i64) -> Result<Self, InvalidEvent> {
         let is_long = rules.data_type == Some(DataType::Long);
         let content_type = if is_long { Some(MediaType::BYTES) } else { given.content_type.as_deref() };
         if rules.must_wrap(content_type) {
@@ -35,10 +38,15 @@ impl Template {
             .then(|| Opening { json: Vec::with_capacity(256), content_type: content_type.map(str::to_owned) });
         let time = Timestamp::from_millis(now);
         for (name, value) in attributes(&rules, given, time.as_ref().map(Timestamp::as_str)) {
-            rules.place(&mut message, Attribute { name, value, literal: false });
-            if let Some(opening) = &mut structured {
+            let is_kept = rules.place(&mut message, Kind::of(name), Attribute { name, value, literal: false })?;
+            if let Some(opening) = structured.as_mut().filter(|_| is_kept) {
                 ObjectWriter::resume(&mut opening.json).text(name, value);
             }
+        }
+        match (rules.correlation_id, &mut structured) {
+            (Some(id), Some(opening)) => ObjectWriter::resume(&mut opening.json).text(attribute::CORRELATION_ID, id),
+            (Some(id), None) => message.push_attribute(attribute::CORRELATION_ID, id),
+            (None, _) => {}
         }
         if let Some(content_type) = if structured.is_some() { Some(MediaType::EVENT) } else { content_type } {
             message.set_content_type(content_type);
@@ -46,7 +54,12 @@ impl Template {
         if let Some(key) = rules.key {
             message.set_key(key.as_bytes());
         }
-        Self { made_at: now, message: message.into_template(), structured }
+        Ok(Self {
+            made_at: now,
+            message: message.into_template(),
+            structured,
+            has_null_payload: rules.has_null_payload,
+        })
     }
 
     pub fn made_at(&self) -> i64 {
@@ -57,7 +70,12 @@ impl Template {
         let mut fresh = [0; Hyphenated::LENGTH];
         let id = id.unwrap_or_else(|| Uuid::new_v4().hyphenated().encode_lower(&mut fresh));
         let Some(opening) = &self.structured else {
-            return self.message.copy_over(data).with_id_attribute(id);
+            let looks_empty = data.is_none() && !self.has_null_payload;
+            let mut message = self.message.copy_over(data);
+            if looks_empty {
+                message.push_attribute(attribute::DATA_FORM, form::ABSENT);
+            }
+            return message.with_id_attribute(id);
         };
         let content_type = opening.content_type.as_deref();
         let mut json = Vec::with_capacity(opening.json.len() + data.as_ref().map_or(0, Bytes::len) + 128);
@@ -86,7 +104,5 @@ fn attributes<'a>(
     let is_given = |name: &str| given.attributes.iter().any(|(given, _)| *given == name);
     let defaults =
         defaults.into_iter().filter_map(move |(name, value)| Some((name, value.filter(|_| !is_given(name))?)));
-    let correlation = rules.correlation_id.map(|id| (attribute::CORRELATION_ID, id));
-    let given = given.attributes.iter().map(|(name, value)| (*name, &**value));
-    defaults.chain(given.filter(move |(name, _)| correlation.is_none_or(|(own, _)| own != *name))).chain(correlation)
+    defaults.chain(given.attributes.iter().map(|(name, value)| (*name, &**value)))
 }

@@ -1,8 +1,10 @@
-//! RFC 3339 timestamps, written without a formatter.
+//! RFC 3339 timestamps: written without a formatter, and held to what the SDKs can read.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use chrono::{DateTime, Datelike, Timelike};
+
+use super::attribute::Verdict;
 
 /// A time in UTC, to the millisecond.
 pub(super) struct Timestamp([u8; 24]);
@@ -38,6 +40,24 @@ pub(super) fn now_millis() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 
-pub(super) fn is_rfc3339(text: &str) -> bool {
-    DateTime::parse_from_rfc3339(text).is_ok()
+/// RFC 3339 allows a space, small letters, leap seconds and the year 0. Go's and Python's parsers do not.
+#[inline]
+pub(super) fn judge(text: &str) -> Verdict {
+    const SECONDS: usize = "0000-00-00T00:00:".len();
+    if DateTime::parse_from_rfc3339(text).is_err() {
+        return Verdict::Malformed("must be an RFC 3339 timestamp, such as 2024-05-01T12:00:00Z");
+    }
+    if text.starts_with("0000") {
+        return Verdict::Unfit("must not be before the year 1");
+    }
+    let is_leap = text.as_bytes()[SECONDS] == b'6';
+    if text.as_bytes()[10] == b'T' && !is_leap && !text.ends_with('z') && text.is_ascii() {
+        return Verdict::Keep;
+    }
+    let mut text = text.to_ascii_uppercase().replace(' ', "T").replace('\u{2212}', "-");
+    if is_leap {
+        let zone = text.rfind(['Z', '+', '-']).expect("a timestamp ends with its zone");
+        text.replace_range(SECONDS..zone, "59.999999999");
+    }
+    Verdict::Replace(text)
 }

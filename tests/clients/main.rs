@@ -12,4 +12,5 @@ mod packages;
 mod program;
 mod recipes;
 mod sdks;
+mod senders;
 mod websocket;

@@ -61,6 +61,10 @@ pub fn python() -> Command {
     Command::new(required_env("TEST_PYTHON"))
 }
 
+pub fn go() -> Command {
+    Command::new(required_env("TEST_GO_CLIENT"))
+}
+
 pub fn node(script: &str) -> Command {
     let mut node = Command::new("node");
     node.env("NODE_PATH", required_env("TEST_NODE_MODULES")).arg(in_repository("tests/clients/programs").join(script));

@@ -18,11 +18,12 @@ fn any_data() -> impl Strategy<Value = Option<(&'static str, Data)>> {
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
-    let name = || any_text().prop_map(|text| format!("x{text}"));
+    let text = || any_text().prop_map(|text| text.replace(char::is_control, ""));
+    let name = || text().prop_map(|text| format!("x{text}"));
     let extension = prop_oneof![
-        any_text().prop_map(ExtensionValue::from),
+        text().prop_map(ExtensionValue::from),
         any::<bool>().prop_map(ExtensionValue::from),
-        any::<i64>().prop_map(ExtensionValue::from),
+        any::<i32>().prop_map(|number| ExtensionValue::from(i64::from(number))),
     ];
     let extensions = prop::collection::vec(("x[a-z0-9]{0,12}", extension), 0..14);
     let time = prop::option::of(0..4_000_000_000_000_000_i64);

@@ -32,8 +32,7 @@ fn digits_escapes_and_order_survive() {
 
 #[test]
 fn a_structured_payload_is_the_clients_own_bytes() {
-    let event =
-        "{ \"id\":\"e\\u0031\",\n \"spec\\u0076ersion\":\"1.0\", \"source\":\"/s\",\"type\":\"t\",\"subject\":null}";
+    let event = "{ \"id\":\"e\\u0031\",\n \"specversion\":\"1.0\", \"source\":\"\\/s\",\"type\":\"t\"}";
     let message = encode(in_mode(ContentMode::Structured), event).unwrap();
     assert_eq!(message.payload(), Some(event.as_bytes()));
     assert_eq!(message.content_type(), Some("application/cloudevents+json"));
@@ -75,7 +74,28 @@ fn no_data_empty_data_and_null_stay_apart() {
         for mode in MODES {
             assert_eq!(line(&encode(in_mode(mode), &event).unwrap(), None), event);
         }
+        let mut without_null = encode(Rules { has_null_payload: false, ..Rules::default() }, &event).unwrap();
+        without_null.set_payload(payload.unwrap_or_default());
+        assert_eq!(line(&without_null, None), event);
     }
+}
+
+#[test]
+fn bytes_stay_bytes_and_text_stays_text() {
+    let cases = [
+        r#""data_base64":"MTIz""#,
+        r#""data_base64":"aGk=""#,
+        r#""data_base64":"""#,
+        r#""datacontenttype":"application/json","data_base64":"WzEsCjJd""#,
+        r#""datacontenttype":"text/plain","data_base64":"aGk=""#,
+        r#""datacontenttype":"application/x-custom","data":"hi""#,
+        r#""datacontenttype":"text/plain; charset=iso-8859-1","data":"é""#,
+    ];
+    for (event, mode) in cases.map(event_with).iter().flat_map(|event| MODES.map(|mode| (event, mode))) {
+        assert_eq!(line(&encode(in_mode(mode), event).unwrap(), None), *event);
+    }
+    let plain = encode(Rules::default(), &event_with(r#""data_base64":"/w==""#)).unwrap();
+    assert_eq!(plain.attributes().count(), 4, "what cannot be misread needs no mark");
 }
 
 #[test]
@@ -95,6 +115,27 @@ fn the_key_is_the_option_or_else_the_extension() {
         assert_eq!([own.key(), optioned.key(), keyless.key()], [Some(&b"own"[..]), Some(b"option"), None]);
         assert!([own, optioned, keyless].iter().all(|message| read(message)["partitionkey"] == "own"));
         assert_eq!(encode(in_mode(mode), &event_with("")).unwrap().key(), None);
+    }
+}
+
+#[test]
+fn a_copy_has_the_key_of_the_message_whatever_the_event_says() {
+    let members = ["", r#""partitionkey":"own""#, r#""partitionkey":7"#, r#""partitionkeybase64":"/w==""#];
+    for (members, mode) in members.iter().flat_map(|members| MODES.map(|mode| (members, mode))) {
+        let message = encode(Rules { key: Some("K"), ..in_mode(mode) }, &event_with(members)).unwrap();
+        let copy = encode(in_mode(mode), &line(&message, None)).unwrap();
+        assert_eq!((copy.key(), read(&copy)), (Some(&b"K"[..]), read(&message)));
+        assert_eq!(read(&message)["partitionkey"] == "K", members.is_empty());
+    }
+}
+
+#[test]
+fn a_copy_says_nothing_of_the_delivery_that_it_was_made_from() {
+    let delivered = event_with(r#""kafkaoffset":"7","redisid":"1-0","position":"TOKEN","kafkacluster":"eu""#);
+    for mode in MODES {
+        let rules = Rules { is_token: |text| text == "TOKEN", ..in_mode(mode) };
+        assert_eq!(line(&encode(rules, &delivered).unwrap(), None), event_with(r#""kafkacluster":"eu""#));
+        assert_eq!(read(&encode(rules, &event_with(r#""position":"left""#)).unwrap())["position"], "left");
     }
 }
 

@@ -6,6 +6,7 @@ mod data_is_never_rewritten;
 mod invalid_events_are_named;
 mod json_is_judged_as_serde_does;
 mod odd_messages_are_one_line;
+mod odd_spellings_are_mended;
 
 use bytes::Bytes;
 use proptest::prelude::*;

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use sluicegate::event::{ContentMode, DataType, Message, Origin, Received, Rules};
 
-use crate::{any_json, any_text, encode, event_with, in_mode, line, read, seeded};
+use crate::{any_json, any_text, encode, encode_data, event_with, in_mode, line, read, seeded};
 
 fn foreign(content_type: Option<&str>, payload: Option<&[u8]>) -> Message {
     let mut message = Message::default();
@@ -46,10 +46,12 @@ fn a_stand_in_source_is_a_uri_reference() {
 
 #[test]
 fn data_is_json_text_or_base64() {
-    let cases: [(Option<&str>, &[u8], &str, &str); 10] = [
+    let cases: [(Option<&str>, &[u8], &str, &str); 12] = [
         (None, b"12", r#""data":12"#, "12"),
         (None, b"hello", r#""datacontenttype":"text/plain","data":"hello""#, "hello"),
         (None, b"\xFF\xFE", r#""data_base64":"//4=""#, r#""//4=""#),
+        (None, b"\0\0\0\0\x07\x02\x06a", r#""data_base64":"AAAAAAcCBmE=""#, r#""AAAAAAcCBmE=""#),
+        (None, b"a\tb\r\n", r#""data":"a\tb\r\n""#, r#""a\tb\r\n""#),
         (Some("Text/JSON; x=y"), b"[1,\n2]", r#""data":[1,2]"#, "[1,2]"),
         (Some("application/json"), b"{", r#""data_base64":"ew==""#, r#""ew==""#),
         (Some("text/plain"), b"12", r#""data":"12""#, "12"),
@@ -77,25 +79,42 @@ fn data_type_overrides_the_content_type() {
 }
 
 #[test]
-fn only_a_headerless_broker_has_structured_events_without_a_content_type() {
-    let mut message = foreign(None, Some(event_with("").as_bytes()));
-    assert_eq!(read(&message)["id"], "orders-0-7");
-    message.mark_headerless();
-    assert_eq!(read(&message)["id"], "e1");
-
-    let mut incomplete = foreign(None, Some(br#"{"specversion":"1.0"}"#));
-    incomplete.mark_headerless();
+fn a_payload_that_is_an_event_is_that_event_unless_the_message_is_one_itself() {
+    let event = event_with("");
+    for (content_type, id) in [(None, "e1"), (Some("application/json"), "e1"), (Some("text/plain"), "orders-0-7")] {
+        assert_eq!(read(&foreign(content_type, Some(event.as_bytes())))["id"], id);
+        assert_ne!(read(&encode_data(Rules::default(), content_type, event.as_bytes()).unwrap())["id"], "e1");
+    }
+    let incomplete = foreign(None, Some(br#"{"specversion":"1.0"}"#));
     assert_eq!(read(&incomplete)["data"], json!({"specversion": "1.0"}));
+}
+
+#[test]
+fn a_stored_event_that_a_publisher_could_not_send_is_still_itself() {
+    let event = event_with(r#""subject":"two\nlines","datacontenttype":"not a type","data":"x""#);
+    assert_eq!(line(&foreign(Some("application/cloudevents+json"), Some(event.as_bytes())), None), event);
+}
+
+#[test]
+fn of_two_headers_for_one_attribute_the_later_counts() {
+    let mut message = foreign(None, None);
+    let headers = [("ce-id", "a"), ("ce_id", "b"), ("ce_id", "c"), ("ce-id", "d"), ("ce_methodName", "m")];
+    for (name, value) in headers {
+        message.push_native_header(&["ce_", "ce-"], name, Some(value.as_bytes()));
+    }
+    let event = read(&message);
+    assert_eq!([&event["id"], &event["methodname"]], ["c", "m"]);
+    assert_eq!(event["headers"], r#"[["ce-id","a"],["ce_id","b"],["ce-id","d"]]"#);
 }
 
 #[test]
 fn what_the_broker_says_replaces_an_extension_of_the_same_name() {
     for mode in crate::MODES {
-        let mut message = encode(in_mode(mode), &event_with(r#""kafkaoffset":"1","position":"old""#)).unwrap();
-        message.push_broker_extension("kafkaoffset", "2");
+        let mut message = encode(in_mode(mode), &event_with(r#""lag":"1","position":"old""#)).unwrap();
+        message.push_broker_extension("lag", "2");
         let mut out = Vec::new();
         Received::read(&message, None).write_json(Some("new"), &mut out);
-        assert_eq!(String::from_utf8(out).unwrap(), event_with(r#""kafkaoffset":"2","position":"new""#));
+        assert_eq!(String::from_utf8(out).unwrap(), event_with(r#""lag":"2","position":"new""#));
     }
 }
 
@@ -109,13 +128,16 @@ fn headers_stay_in_the_event_where_the_broker_has_none() {
 }
 
 #[test]
-fn an_event_at_the_limit_of_members_stays_itself_when_options_add_more() {
+fn an_event_at_the_limit_of_extensions_can_be_piped_back_with_all_that_was_added() {
     let extensions = |count| Vec::from_iter((0..count).map(|n| format!(r#""a{n}":1"#))).join(",");
     for mode in crate::MODES {
-        let rules = Rules { subject: Some("s"), correlation_id: Some("c"), ..in_mode(mode) };
-        let event = read(&encode(rules, &event_with(&extensions(254))).unwrap());
+        let rules = Rules { subject: Some("s"), correlation_id: Some("c"), key: Some("k"), ..in_mode(mode) };
+        let mut message = encode(rules, &event_with(&extensions(256))).unwrap();
+        let event = read(&message);
         assert_eq!([&event["id"], &event["subject"], &event["correlationid"]], ["e1", "s", "c"]);
-        assert!(encode(rules, &event_with(&extensions(255))).is_err());
+        message.push_broker_extension("kafkaoffset", "7");
+        assert_eq!(read(&encode(in_mode(mode), &line(&message, None)).unwrap()), event);
+        assert!(encode(rules, &event_with(&extensions(257))).is_err());
     }
 }
 

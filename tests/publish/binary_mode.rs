@@ -32,12 +32,53 @@ fn header_values_are_decoded_once() {
     for subject in ["caf%C3%A9%20%2541", "100%", "a+b", r#""a \"b\"""#] {
         send("ce-subject", subject).published();
     }
-    for (name, value, cause) in
-        [("ce-subject", "%FF", "UTF-8"), ("ce-my-name", "x", "my-name"), ("ce-time", "now", "3339")]
-    {
+    for (name, value, cause) in [
+        ("ce-subject", "%FF", "UTF-8"),
+        ("ce-my-name", "x", "my-name"),
+        ("ce-time", "now", "3339"),
+        ("ce-type", "a%0Ab", "control"),
+    ] {
         assert!(send(name, value).expect_error(400, "invalid_event").contains(cause));
     }
     assert_eq!(column(&stored(&gateway), "subject"), json!(["café %41", "100%", "a+b", "a \"b\""]));
+}
+
+#[test]
+fn a_uri_keeps_the_escapes_that_it_needs() {
+    let gateway = Gateway::start();
+    let cases = [
+        ("https://x.example/a%20b", "https://x.example/a%20b"),
+        ("https://x.example/a%2520b", "https://x.example/a%20b"),
+        ("https%3A%2F%2Fx.example%2Fa%20b", "https://x.example/a%20b"),
+        ("https://x.example/caf%E9", "https://x.example/caf%E9"),
+    ];
+    for (sent, _) in cases {
+        post(&gateway, "text/plain").header("ce-source", sent).header("ce-dataschema", sent).send().published();
+    }
+    let (events, expected) = (stored(&gateway), json!(cases.map(|(_, stored)| stored)));
+    assert_eq!([column(&events, "source"), column(&events, "dataschema")], [expected.clone(), expected]);
+}
+
+#[test]
+fn a_header_in_an_unknown_encoding_is_named_with_the_way_out() {
+    let gateway = Gateway::start();
+    let mut request = post(&gateway, "text/plain").header("ce-subject", "caf~").to_bytes();
+    request.iter_mut().filter(|byte| **byte == b'~').for_each(|byte| *byte = 0xE9);
+    let mut connection = gateway.connect();
+    connection.write(request);
+    let cause = connection.read_response().expect_error(400, "invalid_event");
+    assert!(cause.contains("ce-subject") && cause.contains("percent-encode"), "{cause}");
+}
+
+#[test]
+fn an_option_is_held_to_the_rules_of_its_attribute() {
+    let gateway = Gateway::start();
+    for option in ["source", "type", "subject", "correlation_id"] {
+        let cause = post(&gateway, "text/plain").option(option, "a\nb").send().expect_error(400, "bad_request");
+        assert!(cause.contains(option) && cause.contains("control character"), "{cause}");
+    }
+    post(&gateway, "text/plain").option("source", "my service").send().published();
+    assert_eq!(column(&stored(&gateway), "source"), json!(["my%20service"]));
 }
 
 #[test]
@@ -57,9 +98,11 @@ fn no_data_empty_data_and_null_are_three_things() {
     gateway.post("/events?topic=t&key=k1").send().published();
     post(&gateway, "text/plain").option("key", "k1").send().published();
     post(&gateway, "application/json").option("key", "k1").body("null").send().published();
+    post(&gateway, "application/json").option("key", "k1").header("ce-id", "as the SDK sends it").send().published();
     let events = stored(&gateway);
     let data: Vec<_> = events.iter().map(|event| event.get("data").cloned()).collect();
-    assert_eq!(data, [None, Some(json!("")), Some(json!(null))]);
+    assert_eq!(data, [None, Some(json!("")), Some(json!(null)), None]);
+    assert!(events.iter().all(|event| event["partitionkey"] == "k1"));
 }
 
 #[test]

@@ -23,6 +23,47 @@ fn a_bad_line_fails_alone_and_is_numbered() {
 }
 
 #[test]
+fn json_lines_are_read_by_line_under_any_name() {
+    let gateway = Gateway::start();
+    let names = ["application/x-jsonlines", "application/jsonlines", "text/x-ndjson", "application/stream+json"];
+    for content_type in names.into_iter().chain(["application/vnd.acme+x-ndjson", "application/x-jsonl"]) {
+        assert_eq!(post(&gateway, content_type).body("1\n2\n").send().published().len(), 2, "{content_type}");
+    }
+}
+
+#[test]
+fn a_json_sequence_is_read_by_record_and_none_waits_for_the_next() {
+    let gateway = Gateway::start();
+    let mut connection = post(&gateway, "application/json-seq").chunked();
+    connection.write_chunk("\x1e{\n  \"tags\": [\n    \"}]\\\"\"\n  ]\n}\n");
+    connection.read_head();
+    assert!(connection.read_line().unwrap().contains(r#""published":true"#));
+    connection.write_chunk("\x1e{\"cut\":\n\x1e2\r\n\x1e\x1e3");
+    connection.finish();
+    let results = String::from_utf8(connection.read_body()).unwrap();
+    assert!(results.lines().next().unwrap().ends_with(r#""line":2}"#), "{results}");
+    assert_eq!(column(&stored(&gateway), "data"), json!([{"tags": ["}]\""]}, 2, 3]));
+}
+
+#[test]
+fn no_piece_of_an_indented_document_is_an_event() {
+    let gateway = Gateway::start();
+    let body = format!("1\n{:#}\n2\n{{\"cut\":\n3\n 4\n", json!({"tags": ["new", "gift"]}));
+    let results = post(&gateway, NDJSON).body(body).send().lines();
+    assert!(description(&results[4]).contains("failed on line 2") && description(&results[1]).contains("jq -c"));
+    assert_eq!(column(&stored(&gateway), "data"), json!([1, 2, 3, 4]));
+}
+
+#[test]
+fn another_products_list_of_records_is_refused_by_name() {
+    let gateway = Gateway::start();
+    let records = post(&gateway, "application/vnd.kafka.json.v2+json").body(r#"{"records":[{"value":1},{"value":2}]}"#);
+    assert!(records.send().expect_error(415, "unsupported_media_type").contains("REST Proxy"));
+    post(&gateway, "application/cloudevents-batch+protobuf").send().expect_error(415, "unsupported_media_type");
+    assert_eq!(stored(&gateway), Vec::<Value>::new());
+}
+
+#[test]
 fn results_errors_writes_failures_and_a_summary() {
     let gateway = Gateway::start();
     let results = post(&gateway, NDJSON).option("results", "errors").body("1\nx\n3\n").send().lines();
@@ -77,9 +118,16 @@ fn compressed_bodies_may_have_several_members() {
     encoded(NDJSON, "GZIP").body([gzip("1\n"), gzip("2\n")].concat()).send().published();
     encoded(NDJSON, "zstd").body([zstd("3\n"), zstd("4")].concat()).send().published();
     encoded("application/json", "gzip").body(gzip("5")).send().published();
-    assert!(encoded(NDJSON, "br").body("6").send().expect_error(400, "bad_request").contains("gzip"));
+    let mut deflate = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut deflate, b"6").unwrap();
+    encoded("application/json", "deflate").body(deflate.finish().unwrap()).send().published();
+    for unknown in ["br", "gzip, gzip"] {
+        let refused = encoded(NDJSON, unknown).body("7").send();
+        assert!(refused.expect_error(415, "unsupported_media_type").contains("Content-Encoding"));
+        assert_eq!(refused.header("accept-encoding"), Some("gzip, deflate, zstd"));
+    }
     assert!(encoded(NDJSON, "gzip").body("7\n8\n9\n10\n11\n").send().expect_error(400, "bad_request").contains("gzip"));
-    assert_eq!(column(&stored(&gateway), "data"), json!([1, 2, 3, 4, 5]));
+    assert_eq!(column(&stored(&gateway), "data"), json!([1, 2, 3, 4, 5, 6]));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod binary_mode;
+mod chunked;
+mod credentials;
 mod envelopes;
 mod large_batches;
 mod limits;

@@ -82,4 +82,6 @@ fn a_connection_that_is_down_is_a_503_before_the_body_is_read() {
     let response = post(&gateway, NDJSON).chunked().read_response();
     response.expect_error(503, "connection_unavailable");
     assert!(response.header("retry-after").is_some());
+    let status = gateway.get("/admin/status").send().text().replace([' ', '\n'], "");
+    assert!(status.contains("refused\":1") && status.contains("failed\":1"), "{status}");
 }

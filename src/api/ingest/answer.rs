@@ -1,7 +1,9 @@
 //! The response to a POST, and the rules for its status.
 
-use ::http::StatusCode;
+use ::http::header::ACCEPT_ENCODING;
+use ::http::{HeaderValue, StatusCode};
 
+use super::content::CODINGS;
 use crate::api::{ApiError, Call};
 use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection, Tally, publish_one};
 use crate::http::{Responder, ResponseStream};
@@ -20,7 +22,18 @@ impl<'a> Answer<'a> {
 
     /// Nothing of the request is published.
     pub async fn refuse(self, error: ApiError) {
+        self.call.traffic().refused();
+        // How many events it has is never learnt, but an outage must show among the failures.
+        if error.status() == StatusCode::SERVICE_UNAVAILABLE {
+            self.call.traffic().failed(1);
+        }
         error.send(self.responder).await;
+    }
+
+    /// RFC 9110, 12.5.3: the header tells this 415 from one for the media type.
+    pub async fn refuse_coding(mut self, error: ApiError) {
+        self.responder.headers().insert(ACCEPT_ENCODING, HeaderValue::from_static(CODINGS));
+        self.refuse(error).await;
     }
 
     /// The request as a whole is no event. The body is a result line, which is an error object too.
@@ -43,7 +56,7 @@ impl<'a> Answer<'a> {
 
     pub fn stream(mut self) -> ResponseStream {
         // Or nginx would hold the results back.
-        self.responder.headers().insert("x-accel-buffering", ::http::HeaderValue::from_static("no"));
+        self.responder.headers().insert("x-accel-buffering", HeaderValue::from_static("no"));
         self.responder.stream(StatusCode::OK, NDJSON)
     }
 }

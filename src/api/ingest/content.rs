@@ -5,10 +5,12 @@ use ::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 
 use super::decompress::Decompressor;
+use super::form::unsupported;
 use crate::api::{ApiError, Traffic};
 use crate::engine::budget::Holding;
 use crate::http::{Body, BodyError};
 
+pub const CODINGS: &str = "gzip, deflate, zstd";
 /// A few compressed bytes can be much work, so the shard's other connections get a turn this often.
 const BYTES_PER_TURN: usize = 2 << 20;
 
@@ -111,7 +113,8 @@ fn decompressor(headers: &HeaderMap) -> Result<Option<Decompressor>, ApiError> {
     match (codings.next().as_deref(), codings.next()) {
         (None, _) => Ok(None),
         (Some(b"gzip" | b"x-gzip"), None) => Ok(Some(Decompressor::gzip())),
+        (Some(b"deflate"), None) => Ok(Some(Decompressor::deflate())),
         (Some(b"zstd"), None) => Ok(Some(Decompressor::zstd().expect("the window size is one that zstd has"))),
-        _ => Err(ApiError::bad_request("this Content-Encoding is not supported: use gzip, zstd or none")),
+        _ => Err(unsupported(format!("this Content-Encoding is not supported: use one of {CODINGS}, or none"))),
     }
 }

@@ -1,4 +1,4 @@
-//! gzip and zstd as a stream, in pieces of bounded size.
+//! gzip, deflate and zstd as a stream, in pieces of bounded size.
 
 use std::io;
 
@@ -22,12 +22,18 @@ pub struct Decompressor {
 
 enum Codec {
     Gzip(Decompress),
+    Deflate(Decompress),
     Zstd(raw::Decoder<'static>),
 }
 
 impl Decompressor {
     pub fn gzip() -> Self {
         Self::new(Codec::Gzip(Decompress::new_gzip(GZIP_WINDOW_BITS)))
+    }
+
+    /// What HTTP calls deflate is the zlib format.
+    pub fn deflate() -> Self {
+        Self::new(Codec::Deflate(Decompress::new(true)))
     }
 
     pub fn zstd() -> io::Result<Self> {
@@ -39,6 +45,7 @@ impl Decompressor {
     pub fn name(&self) -> &'static str {
         match self.codec {
             Codec::Gzip(_) => "gzip",
+            Codec::Deflate(_) => "deflate",
             Codec::Zstd(_) => "zstd",
         }
     }
@@ -76,13 +83,14 @@ impl Decompressor {
     }
 
     fn step(&mut self, piece: &mut Vec<u8>) -> io::Result<()> {
+        let is_gzip = matches!(self.codec, Codec::Gzip(_));
         let (taken, has_ended) = match &mut self.codec {
-            Codec::Gzip(member) => {
+            Codec::Gzip(member) | Codec::Deflate(member) => {
                 let before = member.total_in();
                 let status = member.decompress_vec(&self.input, piece, FlushDecompress::None)?;
                 let taken = (member.total_in() - before) as usize;
                 if status == Status::StreamEnd {
-                    *member = Decompress::new_gzip(GZIP_WINDOW_BITS);
+                    *member = if is_gzip { Decompress::new_gzip(GZIP_WINDOW_BITS) } else { Decompress::new(true) };
                 }
                 (taken, status == Status::StreamEnd)
             }

@@ -2,16 +2,28 @@
 
 use std::borrow::Cow;
 
-use ::http::HeaderMap;
 use ::http::header::CONTENT_TYPE;
+use ::http::{HeaderMap, StatusCode};
 
-use crate::event::{Given, InvalidEvent, MediaType, attribute};
+use super::attributes;
+use crate::api::ApiError;
+use crate::engine::Limits;
+use crate::event::{Given, InvalidEvent, MediaType};
+
+const BATCH: &str = "application/cloudevents-batch+json";
+/// The names that lines of JSON go by, without any `x-`.
+const JSON_LINES: [&str; 7] = ["ndjson", "jsonl", "jsonlines", "json-lines", "ldjson", "json-stream", JSON_SEQUENCE];
+const JSON_SEQUENCE: &str = "json-seq";
+/// How the types start that hold many events in a form which the gateway does not read.
+const FOREIGN_LISTS: [(&str, &str); 3] = [
+    ("application/vnd.kafka.", "the Confluent REST Proxy's list of records"),
+    ("application/vnd.microsoft.servicebus.", "Azure's list of messages"),
+    ("application/cloudevents-batch", "a batch of CloudEvents that is not JSON"),
+];
 
 pub struct Form<'a> {
     pub kind: Kind,
-    pub by_line: bool,
-    /// It is read by line only because it is chunked, as the JavaScript SDK sends one event.
-    pub may_be_single: bool,
+    pub framing: Framing,
     pub given: Given<'a>,
 }
 
@@ -25,94 +37,92 @@ pub enum Kind {
     Data,
 }
 
+/// How the body is cut into documents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    Whole,
+    Lines,
+    /// RFC 7464: a separator starts each, and one may have many lines.
+    Records,
+    /// Chunked JSON or text. The Otoroshi extension's clients send lines so, and many others send
+    /// one document. The first line may show that it is [`Self::Whole`].
+    LikelyLines,
+}
+
 impl Kind {
     pub fn of(headers: &HeaderMap) -> Self {
-        const KINDS: [(&str, Kind); 6] = [
-            (MediaType::EVENT, Kind::Event),
-            ("application/cloudevents-batch+json", Kind::Batch),
-            ("application/x-ndjson", Kind::EventOrJson),
-            ("application/ndjson", Kind::EventOrJson),
-            ("application/jsonl", Kind::EventOrJson),
-            ("application/vnd.cloud-apim-event-broker+json", Kind::Envelope),
-        ];
         let content_type = content_type(headers).unwrap_or_default();
-        let media = MediaType::new(&content_type);
-        KINDS.iter().find(|(essence, _)| media.is(essence)).map_or(Self::Data, |(_, kind)| *kind)
+        match MediaType::new(&content_type) {
+            media if media.is(MediaType::JSON) => Self::Data,
+            media if media.is(MediaType::EVENT) => Self::Event,
+            media if media.is(BATCH) => Self::Batch,
+            media if media.is("application/vnd.cloud-apim-event-broker+json") => Self::Envelope,
+            media if JSON_LINES.iter().any(|name| media.syntax().eq_ignore_ascii_case(name)) => Self::EventOrJson,
+            media if media.is("application/stream+json") => Self::EventOrJson,
+            _ => Self::Data,
+        }
+    }
+
+    pub fn max_document_bytes(self, limits: &Limits) -> usize {
+        match self {
+            Self::Batch | Self::Envelope => limits.max_batch_bytes,
+            _ => limits.max_event_bytes,
+        }
     }
 }
 
 impl<'a> Form<'a> {
     pub fn of(headers: &'a HeaderMap, is_chunked: bool, lines: Option<bool>) -> Result<Self, InvalidEvent> {
-        let kind = Kind::of(headers);
+        let (kind, content_type) = (Kind::of(headers), content_type(headers));
+        let media = content_type.as_deref().map(MediaType::new);
+        let may_be_lines = || media.is_none_or(|media| media.is_json() || media.is(MediaType::TEXT));
+        let by_line = || match media {
+            Some(media) if media.syntax().eq_ignore_ascii_case(JSON_SEQUENCE) => Framing::Records,
+            _ => Framing::Lines,
+        };
+        let framing = match lines {
+            Some(true) => by_line(),
+            Some(false) => Framing::Whole,
+            None if kind == Kind::Batch || headers.contains_key("ce-id") => Framing::Whole,
+            None if kind == Kind::EventOrJson => by_line(),
+            None if is_chunked && may_be_lines() => Framing::LikelyLines,
+            None => Framing::Whole,
+        };
         // A structured event is complete, though some SDKs repeat its attributes as headers.
-        let mut given = if matches!(kind, Kind::Event | Kind::Batch) { Given::default() } else { given(headers)? };
-        let is_one_thing = kind == Kind::Batch || headers.contains_key("ce-id");
-        let by_line = lines.unwrap_or(!is_one_thing && (is_chunked || kind == Kind::EventOrJson));
-        if by_line {
+        let is_complete = matches!(kind, Kind::Event | Kind::Batch);
+        let mut given = if is_complete { Given::default() } else { attributes::given(headers, content_type)? };
+        if framing != Framing::Whole {
             given.id = None;
             if kind == Kind::EventOrJson {
                 given.content_type = Some(MediaType::JSON.into());
             }
         }
-        Ok(Self { kind, by_line, may_be_single: by_line && kind == Kind::Event && lines.is_none(), given })
+        Ok(Self { kind, framing, given })
     }
+
+    pub fn claims_json(&self) -> bool {
+        self.kind != Kind::Data || self.given.content_type.as_deref().is_some_and(|own| MediaType::new(own).is_json())
+    }
+}
+
+/// Such a list would be stored as one event, with a result that its sender takes for that of all its records.
+pub fn refuse_foreign_list(headers: &HeaderMap) -> Result<(), ApiError> {
+    let content_type = content_type(headers).unwrap_or_default();
+    let media = MediaType::new(&content_type);
+    match FOREIGN_LISTS.iter().find(|(start, _)| media.starts_with(start)) {
+        Some((_, what)) if !media.is(BATCH) && !headers.contains_key("ce-id") => Err(unsupported(format!(
+            "{content_type:.80} is {what}, which this route does not read; send one event on each line, as \
+             application/x-ndjson"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub fn unsupported(description: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", description)
 }
 
 fn content_type(headers: &HeaderMap) -> Option<Cow<'_, str>> {
     let value = headers.get(CONTENT_TYPE).filter(|value| !value.is_empty())?;
     Some(String::from_utf8_lossy(value.as_bytes()))
-}
-
-fn given(headers: &HeaderMap) -> Result<Given<'_>, InvalidEvent> {
-    let mut given = Given { content_type: content_type(headers), ..Given::default() };
-    for header in headers.keys() {
-        let Some(name) = header.as_str().strip_prefix("ce-") else { continue };
-        let mut values = headers.get_all(header).iter();
-        let (Some(value), None) = (values.next(), values.next()) else {
-            return Err(InvalidEvent::member(header, "appears twice"));
-        };
-        let value = decode(value.as_bytes())
-            .ok_or_else(|| InvalidEvent::member(header, "is not UTF-8 once its percent escapes are decoded"))?;
-        attribute::check(name, &value)?;
-        match name {
-            "id" => given.id = Some(value),
-            "datacontenttype" => given.content_type = given.content_type.or(Some(value)),
-            _ => given.attributes.push((name, value)),
-        }
-    }
-    add_trace(headers, &mut given);
-    Ok(given)
-}
-
-/// The extensions hold the trace in which an event began, so this hop's never replaces them.
-fn add_trace<'a>(headers: &'a HeaderMap, given: &mut Given<'a>) {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).filter(|text| !text.is_empty());
-    let Some(parent) = text("traceparent").filter(|_| !headers.contains_key("ce-traceparent")) else { return };
-    given.attributes.push(("traceparent", parent.into()));
-    if text("tracestate").is_some() && !headers.contains_key("ce-tracestate") {
-        let parts: Vec<_> = headers.get_all("tracestate").iter().filter_map(|value| value.to_str().ok()).collect();
-        given.attributes.push(("tracestate", parts.join(",").into()));
-    }
-}
-
-/// Undoes double quotes, then percent escapes, once.
-fn decode(value: &[u8]) -> Option<Cow<'_, str>> {
-    match unquote(value) {
-        Some(content) => Some(percent_encoding::percent_decode(&content).decode_utf8().ok()?.into_owned().into()),
-        None => percent_encoding::percent_decode(value).decode_utf8().ok(),
-    }
-}
-
-/// `None` unless the whole value is one quoted string.
-fn unquote(value: &[u8]) -> Option<Vec<u8>> {
-    let mut bytes = value.strip_prefix(b"\"")?.strip_suffix(b"\"")?.iter();
-    let mut content = Vec::new();
-    while let Some(byte) = bytes.next() {
-        content.push(match byte {
-            b'"' => return None,
-            b'\\' => *bytes.next()?,
-            _ => *byte,
-        });
-    }
-    Some(content)
 }

@@ -4,10 +4,12 @@
 //! ([`reader`]). One event is answered here; many go through [`upload`] or [`transaction`].
 
 mod answer;
+mod attributes;
 mod backlog;
 mod content;
 mod decompress;
 mod envelope;
+mod first_line;
 mod form;
 mod lines;
 mod reader;
@@ -24,7 +26,7 @@ use ::http::request::Parts;
 
 use self::answer::Answer;
 use self::content::Content;
-use self::form::{Form, Kind};
+use self::form::{Form, Framing, Kind};
 use self::reader::Reader;
 use self::source::Source;
 use super::{ApiError, Call};
@@ -36,7 +38,7 @@ pub async fn serve(call: Call, request: Request, responder: Responder) {
     let answer = Answer::new(&call, responder);
     let mut content = match Content::new(&head.headers, body, call.traffic()) {
         Ok(content) => content,
-        Err(error) => return answer.refuse(error).await,
+        Err(error) => return answer.refuse_coding(error).await,
     };
     match plan(&call, &head, &mut content).await {
         Ok(plan) => publish(&call, &plan, &head, content, answer).await,
@@ -45,6 +47,7 @@ pub async fn serve(call: Call, request: Request, responder: Responder) {
 }
 
 async fn plan(call: &Call, head: &Parts, content: &mut Content<'_>) -> Result<PublishPlan, ApiError> {
+    form::refuse_foreign_list(&head.headers)?;
     let plan = match call.publish_plan(&[]) {
         Err(error) if Kind::of(&head.headers) == Kind::Envelope => {
             Box::pin(envelope::plan_from_body(call, content, error)).await?
@@ -56,13 +59,20 @@ async fn plan(call: &Call, head: &Parts, content: &mut Content<'_>) -> Result<Pu
 }
 
 async fn publish(call: &Call, plan: &PublishPlan, head: &Parts, mut content: Content<'_>, answer: Answer<'_>) {
-    let form = match Form::of(&head.headers, content.is_chunked(), plan.lines) {
+    let mut form = match Form::of(&head.headers, content.is_chunked(), plan.lines) {
         Ok(form) => form,
         Err(error) => return answer.reject(error.into(), plan).await,
     };
+    if form.framing == Framing::LikelyLines {
+        match Box::pin(starts_lines(call, &form, &mut content)).await {
+            Ok(true) => {}
+            Ok(false) => form.framing = Framing::Whole,
+            Err(error) => return answer.refuse(error).await,
+        }
+    }
     let holds_results = !content.is_chunked() && is_proxied(head);
     let mut reader = Reader::new(call, plan, &form);
-    let source = if form.by_line {
+    let source = if form.framing != Framing::Whole {
         Source::of_lines(content, reader)
     } else {
         let opened = match content.read_whole(reader.max_document_bytes()).await {
@@ -83,6 +93,16 @@ async fn publish(call: &Call, plan: &PublishPlan, head: &Parts, mut content: Con
         Box::pin(transaction::serve(call, plan, source, answer)).await;
     } else {
         Box::pin(upload::serve(call, plan, source, answer, holds_results)).await;
+    }
+}
+
+/// A stream may be idle for long before its first line, and must not hold up a drain meanwhile.
+async fn starts_lines(call: &Call, form: &Form<'_>, content: &mut Content<'_>) -> Result<bool, ApiError> {
+    let max_bytes = form.kind.max_document_bytes(call.link().connection().limits());
+    tokio::select! {
+        biased;
+        is_lines = first_line::starts_lines(content, form.claims_json(), max_bytes) => is_lines,
+        ending = call.ending() => Err(ending.into()),
     }
 }
 

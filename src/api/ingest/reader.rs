@@ -7,7 +7,8 @@ use bytes::{Buf, Bytes};
 use futures_util::future::LocalBoxFuture;
 
 use super::envelope::{self, Envelopes};
-use super::form::{Form, Kind};
+use super::first_line::is_text;
+use super::form::{Form, Framing, Kind};
 use super::lines::BYTE_ORDER_MARK;
 use crate::api::Call;
 use crate::brokers::Destination;
@@ -19,6 +20,8 @@ use crate::event::{DataType, Encoder, Given, InvalidEvent, MediaType, Outgoing, 
 /// A longer list is checked off the shard, which has other connections to serve.
 pub const MAX_INLINE_LIST_BYTES: usize = 1 << 20;
 
+const HINT: &str = "; put each document on one line (as `jq -c` does), or pass lines=false for one document over many";
+
 pub struct Reader<'a> {
     link: &'a Link,
     form: &'a Form<'a>,
@@ -29,6 +32,10 @@ pub struct Reader<'a> {
     envelopes: Envelopes<'a>,
     /// The documents are JSON, so white space and a byte-order mark mean nothing.
     is_json: bool,
+    /// Only the first line has said that this untyped body is lines of text, and a PDF begins so too.
+    may_be_binary: bool,
+    /// The line that began a JSON value and did not end it, while the lines after it are indented.
+    left_open: Option<NonZeroU64>,
     array: Option<Array>,
     survey: Option<Box<Survey>>,
 }
@@ -52,7 +59,6 @@ impl<'a> Reader<'a> {
     pub fn new(call: &'a Call, plan: &'a PublishPlan, form: &'a Form<'a>) -> Self {
         let connection = call.link().connection();
         let rules = plan.rules(connection);
-        let claims_json = form.given.content_type.as_deref().is_some_and(|claimed| MediaType::new(claimed).is_json());
         Self {
             link: call.link(),
             form,
@@ -61,7 +67,11 @@ impl<'a> Reader<'a> {
             rules,
             encoder: Encoder::new(rules, &form.given),
             envelopes: Envelopes::new(call, &form.given),
-            is_json: form.kind != Kind::Data || (claims_json && plan.data_type != Some(DataType::Bytes)),
+            is_json: form.kind != Kind::Data || (form.claims_json() && plan.data_type != Some(DataType::Bytes)),
+            may_be_binary: form.framing == Framing::LikelyLines
+                && form.kind == Kind::Data
+                && form.given.content_type.is_none(),
+            left_open: None,
             array: None,
             survey: None,
         }
@@ -77,10 +87,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn max_document_bytes(&self) -> usize {
-        match self.form.kind {
-            Kind::Batch | Kind::Envelope => self.limits.max_batch_bytes,
-            _ => self.limits.max_event_bytes,
-        }
+        self.form.kind.max_document_bytes(self.limits)
     }
 
     /// For a document longer than [`Self::max_document_bytes`].
@@ -93,6 +100,11 @@ impl<'a> Reader<'a> {
             "the batch is larger than {max_bytes} bytes (the limit `max_batch_bytes`); send one event on each line instead"
         );
         Rejection { reason: Reason::TooLarge, description }
+    }
+
+    pub fn skip_long_line(&mut self, line: NonZeroU64) -> Ingested {
+        self.left_open = Some(line).filter(|_| self.is_json);
+        Ingested { event: Err(self.too_large()), place: Place { line: Some(line), index: None } }
     }
 
     /// `None` if the document is blank, is a list for [`Self::next_element`] to go through, or must
@@ -109,11 +121,16 @@ impl<'a> Reader<'a> {
             }
         }
         let place = Place { line, index: None };
+        if (self.left_open.is_some() || self.may_be_binary)
+            && let Some(rejection) = self.refuse_fragment(&document)
+        {
+            return Some(Ingested { event: Err(rejection), place });
+        }
         let event = match self.form.kind {
             Kind::Event => self.encoder.event(&document),
             Kind::EventOrJson if line.is_some() => self.encoder.event_or_json(document),
             Kind::EventOrJson => self.whole_ndjson(document),
-            Kind::Data if document.is_empty() && self.form.given.content_type.is_none() => self.encoder.data(None),
+            Kind::Data if document.is_empty() && self.may_lack_data() => self.encoder.data(None),
             Kind::Data => self.encoder.data(Some(document)),
             kind @ (Kind::Batch | Kind::Envelope) if document.len() > MAX_INLINE_LIST_BYTES => {
                 let shared = document.clone();
@@ -123,7 +140,7 @@ impl<'a> Reader<'a> {
             }
             kind @ (Kind::Batch | Kind::Envelope) => return self.open_list(&document, list_in(kind, &document), line),
         };
-        Some(Ingested { event: event.map_err(|error| reject(&error, place)), place })
+        Some(Ingested { event: event.map_err(|error| self.reject(error, place)), place })
     }
 
     pub fn is_surveying(&self) -> bool {
@@ -155,6 +172,35 @@ impl<'a> Reader<'a> {
         Some(self.element(&element, place))
     }
 
+    /// The JavaScript SDK calls an event JSON even if it has no data.
+    fn may_lack_data(&self) -> bool {
+        self.form.given.content_type.is_none() || (self.is_json && self.form.given.id.is_some())
+    }
+
+    /// A line that is valid by itself may be a piece of something larger.
+    fn refuse_fragment(&mut self, line: &[u8]) -> Option<Rejection> {
+        self.left_open.take_if(|_| !line.starts_with(b" ") && !line.starts_with(b"\t"));
+        match self.left_open {
+            Some(first) => Some(Rejection::invalid(format!(
+                "the line is indented, so it is taken for part of the document that failed on line {first}{HINT}"
+            ))),
+            None if self.may_be_binary && !is_text(line) => Some(Rejection::invalid(
+                "the line is not UTF-8 text, and the lines before it were published as text; to send a file in \
+                 chunks, give it a Content-Type or pass lines=false",
+            )),
+            None => None,
+        }
+    }
+
+    #[cold]
+    fn reject(&mut self, error: InvalidEvent, place: Place) -> Rejection {
+        if error == InvalidEvent::Unfinished && place.line.is_some() && self.form.framing != Framing::Records {
+            self.left_open = place.line;
+            return Rejection::invalid(format!("{error}{HINT}"));
+        }
+        error.into()
+    }
+
     /// NDJSON that the request calls one thing: as one line if it is one value, and else as data.
     fn whole_ndjson(&mut self, document: Bytes) -> Result<Outgoing, InvalidEvent> {
         let as_line = Given { content_type: Some(MediaType::JSON.into()), ..self.form.given.clone() };
@@ -177,7 +223,7 @@ impl<'a> Reader<'a> {
                 None
             }
             Ok(None) => Some(self.element(document, place)),
-            Err(error) => Some(Ingested { event: Err(reject(&error, place)), place }),
+            Err(error) => Some(Ingested { event: Err(self.reject(error, place)), place }),
         }
     }
 
@@ -204,16 +250,4 @@ fn list_in(kind: Kind, document: &Bytes) -> Result<Option<Bytes>, InvalidEvent> 
         }
         _ => Ok(list.map(|list| document.slice_ref(list.as_bytes()))),
     }
-}
-
-#[cold]
-fn reject(error: &InvalidEvent, place: Place) -> Rejection {
-    let hint = match (error, place.line) {
-        (InvalidEvent::Unfinished, Some(_)) => {
-            "; pass lines=false for one document over many lines, and send an array of events as \
-             application/cloudevents-batch+json"
-        }
-        _ => "",
-    };
-    Rejection::invalid(format!("{error}{hint}"))
 }

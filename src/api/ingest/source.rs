@@ -6,6 +6,7 @@ use ::http::StatusCode;
 
 use super::answer::status_of_one;
 use super::content::Content;
+use super::form::Framing;
 use super::lines::{Line, Lines};
 use super::reader::Reader;
 use crate::api::ApiError;
@@ -26,7 +27,8 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn of_lines(content: Content<'a>, reader: Reader<'a>) -> Self {
-        let lines = Lines::new(reader.max_document_bytes());
+        let cut = if reader.form().framing == Framing::Records { Lines::of_records } else { Lines::new };
+        let lines = cut(reader.max_document_bytes());
         Self { content, lines, partial_line: Holding::default(), reader, surveyed: None, has_arrived: false, inputs: 0 }
     }
 
@@ -49,12 +51,7 @@ impl<'a> Source<'a> {
                 return None;
             }
             let Line { number, content } = self.lines.next_line()?;
-            let Some(content) = content else {
-                break Ingested {
-                    event: Err(self.reader.too_large()),
-                    place: Place { line: Some(number), index: None },
-                };
-            };
+            let Some(content) = content else { break self.reader.skip_long_line(number) };
             if let Some(input) = self.reader.open(content, Some(number)) {
                 break input;
             }
@@ -93,18 +90,19 @@ impl<'a> Source<'a> {
 
     /// The first input that has not been given.
     pub fn next_place(&self) -> Place {
-        let next_line = Place { line: self.reader.form().by_line.then(|| self.lines.next_number()), index: None };
+        let is_cut = self.reader.form().framing != Framing::Whole;
+        let next_line = Place { line: is_cut.then(|| self.lines.next_number()), index: None };
         self.surveyed.as_ref().map(|input| input.place).or(self.reader.unfinished()).unwrap_or(next_line)
     }
 
     /// Whether this may yet prove to be one event that is too large, whose status must say so.
     pub fn is_status_open(&self) -> bool {
-        self.reader.form().may_be_single && self.inputs == 1 && self.lines.is_skipping()
+        self.may_be_single() && self.lines.is_skipping()
     }
 
     /// The status of an answer that is sent whole, once every input has its result.
     pub fn status(&self, tally: Tally) -> StatusCode {
-        if self.reader.form().may_be_single && self.inputs == 1 {
+        if self.may_be_single() {
             return status_of_one(tally);
         }
         StatusCode::OK
@@ -112,5 +110,10 @@ impl<'a> Source<'a> {
 
     pub async fn discard(&mut self) {
         self.content.discard().await;
+    }
+
+    /// Many senders chunk their one event, and end it with a line break.
+    fn may_be_single(&self) -> bool {
+        self.reader.form().framing == Framing::LikelyLines && self.inputs == 1
     }
 }

@@ -8,7 +8,7 @@ use crate::api::ApiError;
 use crate::api::route::AllowedTopics;
 use crate::brokers::{Destination, InvalidOption};
 use crate::engine::publish::PublishPlan;
-use crate::event::ContentMode;
+use crate::event::{ContentMode, InvalidEvent, attribute};
 
 impl Resolver<'_> {
     /// `extra` holds the options of one event, which lie over the caller's.
@@ -37,19 +37,23 @@ impl Resolver<'_> {
         if let Some(topic) = &topic {
             values.hold("topic", topic, &allowed)?;
         }
-        let destination = Destination {
-            topic,
-            correlation_id: values.string("correlation_id"),
-            options: values.own(broker, Side::Publish, &allowed)?,
-        };
+        let mut bound = Vec::new();
+        let mut attribute = |option, name| attribute_option(values, option, name, &mut bound);
+        let (source, event_type, subject) =
+            (attribute("source", "source")?, attribute("type", "type")?, attribute("subject", "subject")?);
+        let correlation_id = attribute("correlation_id", attribute::CORRELATION_ID)?;
+        let key = values.string("key");
+        bound.extend(key.iter().filter(|_| values.is_from_credentials("key")).map(|key| (attribute::KEY, key.clone())));
+        let destination = Destination { topic, correlation_id, options: values.own(broker, Side::Publish, &allowed)? };
         self.route.connection.broker().check_destination(&destination)?;
         let structured = !broker.headers || values.text("content_mode") == Some("structured");
         Ok(PublishPlan {
             destination: Arc::new(destination),
-            key: values.string("key"),
-            source: values.string("source"),
-            event_type: values.string("type"),
-            subject: values.string("subject"),
+            key,
+            source,
+            event_type,
+            subject,
+            bound,
             route_source: Arc::clone(&self.route.source),
             content_mode: if structured { ContentMode::Structured } else { ContentMode::Binary },
             data_type: values.data_type(),
@@ -58,4 +62,28 @@ impl Resolver<'_> {
             transaction: values.flag("transaction") == Some(true),
         })
     }
+}
+
+/// The value that `option` gives the attribute `name`. One from the credentials joins `bound`.
+fn attribute_option(
+    values: &Values<'_>,
+    option: &'static str,
+    name: &'static str,
+    bound: &mut Vec<(&'static str, String)>,
+) -> Result<Option<String>, InvalidOption> {
+    let Some(mut text) = values.string(option) else { return Ok(None) };
+    let is_bound = values.is_from_credentials(option);
+    // Or the callers `a b` and `a%20b` would share a source.
+    if is_bound && name == "source" {
+        text = text.replace('%', "%25");
+    }
+    let value = match attribute::accept(name, text.into()) {
+        Ok(accepted) => accepted.map(|(_, value)| value.into_owned()),
+        Err(InvalidEvent::Member { reason, .. }) => return Err(InvalidOption::new(option, reason)),
+        Err(error) => return Err(InvalidOption::new(option, error.to_string())),
+    };
+    if is_bound {
+        bound.push((name, value.clone().unwrap_or_default()));
+    }
+    Ok(value)
 }

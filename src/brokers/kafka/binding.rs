@@ -19,17 +19,18 @@ pub fn headers(message: &Message) -> Headers {
 }
 
 pub fn each_header(message: &Message, mut take: impl FnMut(&[u8], Option<&[u8]>)) {
-    let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
-    for attribute in message.attributes() {
-        name.truncate(PREFIX.len());
-        name.extend_from_slice(attribute.name.as_bytes());
-        take(&name, Some(attribute.value.as_bytes()));
-    }
     if let Some(content_type) = message.content_type() {
         take(b"content-type", Some(content_type.as_bytes()));
     }
     for (name, value) in message.headers() {
         take(name.as_bytes(), value);
+    }
+    // Last, since of two headers with one name the later is the attribute.
+    let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
+    for attribute in message.attributes() {
+        name.truncate(PREFIX.len());
+        name.extend_from_slice(attribute.name.as_bytes());
+        take(&name, Some(attribute.value.as_bytes()));
     }
 }
 

@@ -4,7 +4,6 @@ use bytes::Bytes;
 use rumqttc::v5::mqttbytes::v5::PublishProperties;
 use uuid::Uuid;
 
-use super::config::Version;
 use super::names::check_text;
 use super::wire::Publish;
 use crate::event::{Message, Origin};
@@ -26,12 +25,13 @@ pub fn properties(message: &Message, correlation_id: Option<&str>) -> Result<Pub
         check_text(text).map(|()| text.to_owned()).map_err(fault)
     };
     let mut user_properties = Vec::with_capacity(8);
-    for attribute in message.attributes() {
-        user_properties.push((text(attribute.name, attribute.name)?, text(attribute.name, attribute.value)?));
-    }
     for (name, value) in message.headers() {
         let value = str::from_utf8(value.unwrap_or_default()).map_err(|_| "mqtt has no binary headers")?;
         user_properties.push((text(name, name)?, text(name, value)?));
+    }
+    // Last, since of two properties with one name the later is the attribute.
+    for attribute in message.attributes() {
+        user_properties.push((text(attribute.name, attribute.name)?, text(attribute.name, attribute.value)?));
     }
     let correlation_id = correlation_id.or_else(|| message.attribute(CORRELATION_ID));
     Ok(PublishProperties {
@@ -42,13 +42,10 @@ pub fn properties(message: &Message, correlation_id: Option<&str>) -> Result<Pub
     })
 }
 
-pub fn message(publish: &Publish, version: Version, after: Option<Reconnect>) -> Message {
+pub fn message(publish: &Publish, after: Option<Reconnect>) -> Message {
     let topic = String::from_utf8_lossy(&publish.topic);
     let mut message = Message::over(publish.body.clone());
     message.set_payload(&publish.payload);
-    if version == Version::V3 {
-        message.mark_headerless();
-    }
     if let Some(content_type) = &publish.content_type {
         message.set_content_type(&String::from_utf8_lossy(content_type));
     }

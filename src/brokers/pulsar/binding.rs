@@ -44,15 +44,16 @@ impl<'a> Key<'a> {
 /// Appends the fields of `MessageMetadata` that come from the message, or says why Pulsar cannot carry it.
 pub fn write(message: &Message, key: Option<&Key<'_>>, out: &mut BytesMut) -> Result<(), String> {
     let mut fields = Fields(out);
-    for attribute in message.attributes() {
-        fields.property(PREFIX, attribute.name, attribute.value);
-    }
     if let Some(content_type) = message.content_type() {
         fields.property("", "content-type", content_type);
     }
     for (name, value) in message.headers() {
         let text = value.and_then(|value| str::from_utf8(value).ok());
         fields.property("", name, text.ok_or_else(|| format!("the header `{name}` is not text, as pulsar requires"))?);
+    }
+    // Last, since of two properties with one name the later is the attribute.
+    for attribute in message.attributes() {
+        fields.property(PREFIX, attribute.name, attribute.value);
     }
     if let Some(key) = key {
         fields.text(tags::PARTITION_KEY, "", &key.text);

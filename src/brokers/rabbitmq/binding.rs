@@ -164,8 +164,8 @@ fn typed(attribute: Attribute<'_>) -> AMQPValue {
 fn literal_attribute<'a>(name: &'a str, value: &AMQPValue) -> Option<(&'a str, String)> {
     let text = value.as_bool().map(|flag| flag.to_string()).or_else(|| Some(integer(value)?.to_string()))?;
     let bare = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix))?;
-    // Only an extension may be empty; the other attributes are strings whatever their header's type.
-    attribute::check(bare, "").is_ok().then_some((bare, text))
+    // The other attributes are strings whatever their header's type.
+    attribute::is_extension(bare, &text).then_some((bare, text))
 }
 
 /// What is not text or bytes is written out, a table or an array as JSON.

@@ -14,12 +14,6 @@ const DATA: &str = "data";
 
 /// Appends the fields of an `XADD`. A field cannot be null, so a null header becomes an empty one.
 pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static str> {
-    let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
-    for attribute in message.attributes() {
-        name.truncate(PREFIX.len());
-        name.extend_from_slice(attribute.name.as_bytes());
-        command.arg(&name[..]).arg(attribute.value);
-    }
     if let Some(content_type) = message.content_type() {
         command.arg("content-type").arg(content_type);
     }
@@ -31,6 +25,13 @@ pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static
             return Err("a header cannot be named `data` on Redis streams, where that field holds the event's data");
         }
         command.arg(name).arg(value.unwrap_or_default());
+    }
+    // Last, since of two fields with one name the later is the attribute.
+    let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
+    for attribute in message.attributes() {
+        name.truncate(PREFIX.len());
+        name.extend_from_slice(attribute.name.as_bytes());
+        command.arg(&name[..]).arg(attribute.value);
     }
     Ok(())
 }
@@ -63,7 +64,6 @@ pub fn from_entry(stream: &str, entry: Entry, redelivered: bool) -> Message {
 pub fn from_channel(channel: &[u8], payload: bytes::Bytes) -> Message {
     let channel = String::from_utf8_lossy(channel);
     let mut message = Message::from_payload(payload);
-    message.mark_headerless();
     // Pub/sub gives a message neither a position nor an id.
     message.set_origin(Origin { id: &Uuid::new_v4().to_string(), source: &format!("/redis/{channel}"), time_ms: None });
     message.push_broker_extension("redischannel", &channel);

@@ -34,7 +34,7 @@ pub enum Reason {
     TooLarge,
     /// The event's own options are wrong.
     BadOption,
-    /// The event's own options are beyond what the caller may do.
+    /// The event, or its own options, are beyond what the caller may do.
     Forbidden,
 }
 
@@ -71,7 +71,8 @@ impl Rejection {
 
 impl From<InvalidEvent> for Rejection {
     fn from(error: InvalidEvent) -> Self {
-        Self::invalid(error.to_string())
+        let reason = if matches!(error, InvalidEvent::Bound(_)) { Reason::Forbidden } else { Reason::Invalid };
+        Self { reason, description: error.to_string() }
     }
 }
 

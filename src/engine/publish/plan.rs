@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::brokers::Destination;
-use crate::engine::Connection;
+use crate::engine::{Connection, token};
 use crate::event::{ContentMode, DataType, Rules};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub struct PublishPlan {
     pub subject: Option<String>,
     /// The source of events made from data when `source` is not given.
     pub route_source: Arc<str>,
+    /// The attributes whose values come from the caller's credentials.
+    pub bound: Vec<(&'static str, String)>,
     pub content_mode: ContentMode,
     pub data_type: Option<DataType>,
     pub lines: Option<bool>,
@@ -37,9 +39,12 @@ impl PublishPlan {
             event_type: self.event_type.as_deref(),
             subject: self.subject.as_deref(),
             default_source: &self.route_source,
+            bound: &self.bound,
             has_keys: capabilities.keys,
             has_headers: capabilities.headers,
+            has_null_payload: capabilities.null_payload,
             max_nesting: connection.limits().max_nesting,
+            is_token: |text| token::decode(text).is_ok(),
         }
     }
 }

@@ -7,12 +7,11 @@ use serde_json::value::RawValue;
 use simd_json::{Buffers, INPUT_PADDING, Node, Tape};
 
 use super::{Member, Members, split};
-use crate::event::{InvalidEvent, attribute};
+use crate::event::InvalidEvent;
+use crate::event::attribute::{MAX_MEMBERS, TOO_MANY};
 
 /// simd-json's buffers take up to thirty times a document's size, and each thread keeps them.
 const MAX_SIMD_BYTES: usize = 512 * 1024;
-/// Those that a client may send, and the five that a call's options may add before an event is stored.
-const MAX_MEMBERS: usize = attribute::MAX_MEMBERS + 5;
 
 thread_local! {
     static SCANNER: RefCell<Scanner> = RefCell::new(Scanner::new(simd_json::DEFAULT_MAX_DEPTH));
@@ -56,7 +55,7 @@ pub fn event_members<'a>(
         }
     };
     if members.len() > MAX_MEMBERS {
-        return Err(attribute::TOO_MANY);
+        return Err(TOO_MANY);
     }
     Ok(is_event)
 }

@@ -1,4 +1,4 @@
-"""The official Python SDK: `sdk.py publish URL`, or `sdk.py consume URL`, which prints what it parsed."""
+"""The official Python SDK: `sdk.py VERB URL`. `consume` prints what it parsed, and `validate` the ids."""
 
 import json
 import sys
@@ -28,7 +28,7 @@ def publish(url):
         for content_type, data in PAYLOADS.items():
             attributes = {
                 "id": f"{mode}:{content_type}",
-                "source": "https://example.com/shop",
+                "source": "https://example.com/a%20shop",
                 "type": "com.example.order.placed",
                 "subject": "order 42",
                 "time": datetime(2024, 5, 6, 7, 8, 9, tzinfo=timezone.utc),
@@ -41,10 +41,19 @@ def publish(url):
             print(response.text, end="")
 
 
-def consume(url):
+def read(url):
     for line in requests.get(url, stream=True).iter_lines():
         headers = {"content-type": "application/cloudevents+json"}
-        event = from_http_event(HTTPMessage(headers, line))
+        yield from_http_event(HTTPMessage(headers, line))
+
+
+def validate(url):
+    for event in read(url):
+        print(json.dumps(event.get_id()))
+
+
+def consume(url):
+    for event in read(url):
         data = event.get_data()
         parsed = {
             "id": event.get_id(),
@@ -58,4 +67,4 @@ def consume(url):
         print(json.dumps(parsed))
 
 
-{"publish": publish, "consume": consume}[sys.argv[1]](sys.argv[2])
+{"publish": publish, "consume": consume, "validate": validate}[sys.argv[1]](sys.argv[2])

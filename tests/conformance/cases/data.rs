@@ -14,7 +14,6 @@ struct Trip<'a> {
     rig: &'a Rig<'a>,
     place: Place,
     subscriber: Subscriber,
-    is_binary: bool,
 }
 
 pub fn cases() -> Vec<Case> {
@@ -41,7 +40,7 @@ impl<'a> Trip<'a> {
     fn new(rig: &'a Rig<'a>, mode: &str) -> Self {
         let mut place = rig.place(Usage::Broadcast);
         place.publish += &format!("&content_mode={mode}");
-        Self { rig, subscriber: rig.subscribe(&place, ""), place, is_binary: mode == "binary" }
+        Self { rig, subscriber: rig.subscribe(&place, ""), place }
     }
 
     #[track_caller]
@@ -99,8 +98,7 @@ fn attributes_survive(trip: &mut Trip) {
 fn no_data_empty_and_null_differ(trip: &mut Trip) {
     let data = |event: Value| event.get("data").or(event.get("data_base64")).cloned();
     trip.rig.post(&trip.place, "").send().published();
-    let has_null_body = trip.rig.broker.null_payload || !trip.is_binary;
-    assert_eq!(data(trip.subscriber.event()), if has_null_body { None } else { Some(json!("")) });
+    assert_eq!(data(trip.subscriber.event()), None);
 
     assert_eq!(data(trip.carry("text/plain", "")), Some(json!("")));
 

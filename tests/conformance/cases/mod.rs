@@ -11,6 +11,7 @@ mod positions;
 mod publishing;
 mod refusals;
 mod replay;
+mod round_trip;
 mod selection;
 mod shaping;
 mod sharing;
@@ -26,6 +27,7 @@ pub fn all() -> Vec<(&'static str, Vec<Case>)> {
         ("publishing", publishing::cases()),
         ("data", data::cases()),
         ("peers", peers::cases()),
+        ("round_trip", round_trip::cases()),
         ("sharing", sharing::cases()),
         ("delivery", delivery::cases()),
         ("acks", acks::cases()),

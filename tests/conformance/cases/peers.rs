@@ -70,18 +70,20 @@ fn a_peers_binary_event_is_read(rig: &Rig) {
 
 fn a_peers_structured_event_is_read(rig: &Rig) {
     let sent = structured(0);
-    let event = read(rig, &[typed(STRUCTURED, sent.to_string().as_bytes())]).remove(0);
-    for (name, value) in sent.as_object().expect("an object") {
-        assert_eq!(event[name], *value, "{event}");
+    let payload = sent.to_string().into_bytes();
+    for event in read(rig, &[typed(STRUCTURED, &payload), typed("application/json", &payload), plain(&payload)]) {
+        for (name, value) in sent.as_object().expect("an object") {
+            assert_eq!(event[name], *value, "{event}");
+        }
     }
 }
 
 fn foreign_messages_are_events(rig: &Rig) {
-    let events = read(rig, &[&br#"{"a":1}"#[..], b"\xFF\xFE", b"two\nlines", br#"{"a":3}"#].map(plain));
+    let events = read(rig, &[&br#"{"a":1}"#[..], b"\xFF\xFE", b"two\nlines", b"\0\0\0\0\x07\x02\x06a"].map(plain));
     assert_eq!(events[0]["data"], json!({"a": 1}));
     assert_eq!(events[1]["data_base64"], "//4=");
     assert_eq!(events[2]["data"], "two\nlines");
-    assert_eq!(events[3]["data"], json!({"a": 3}));
+    assert_eq!(events[3]["data_base64"], "AAAAAAcCBmE=");
     for (index, event) in events.iter().enumerate() {
         assert_eq!(event["specversion"], "1.0");
         assert_eq!(event["type"], "com.cloud-apim.event-brokers.message");

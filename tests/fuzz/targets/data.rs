@@ -51,7 +51,8 @@ fn check(input: &[u8]) -> bool {
     }
     foreign.set_origin(Origin { id: "a-0-7", source: "/kafka/a", time_ms: Some(7) });
     let delivered = Event::delivered(&foreign, data_type);
-    let may_be_an_event = foreign.content_type().is_some_and(|claimed| MediaType::new(claimed).is(MediaType::EVENT));
+    let may_be_an_event = foreign.content_type().is_some_and(|claimed| MediaType::new(claimed).is(MediaType::EVENT))
+        || String::from_utf8_lossy(payload).contains("specversion");
     if !may_be_an_event && data_type != Some(DataType::Long) {
         delivered.assert_data(Some(payload));
     }
@@ -68,7 +69,7 @@ fn publish(rules: Rules<'_>, content_type: Option<&str>, payload: &[u8]) -> bool
         Some(DataType::Long) => long.map(|long| long.to_be_bytes().to_vec()),
         Some(DataType::Json) if !is_json => None,
         Some(DataType::String) if text.is_none() => None,
-        None if content_type.is_some_and(reference::names_json) && !is_json && !payload.is_empty() => None,
+        None if content_type.is_some_and(reference::names_json) && !is_json => None,
         _ => Some(payload.to_vec()),
     };
     let given = Given { content_type: content_type.map(Into::into), ..Given::default() };

@@ -29,6 +29,8 @@ pub const TARGET: Target = Target {
         "\\udc00",
         "\"x\":{\"y\":[]},",
         "\"data\":null,",
+        "\"methodName\":4294967296,",
+        "\"dataschema\":\"#\",",
         "\"data_base64\":\"MTI=\",",
         "\"correlationid\":7,",
         "\"partitionkeybase64\":\"/w==\",",
@@ -37,8 +39,8 @@ pub const TARGET: Target = Target {
     ],
 };
 
-/// The attributes, `data` and `data_base64`.
-const MAX_MEMBERS: usize = 258;
+/// Past this the limit on extensions may apply, which `tests/codec` tries.
+const MAX_MEMBERS: usize = 256;
 
 fn check(input: &[u8]) -> bool {
     let [settings, document @ ..] = input else { return false };
@@ -46,8 +48,10 @@ fn check(input: &[u8]) -> bool {
     let text = str::from_utf8(document).ok().filter(|text| reference::is_json(text));
     let text = text.filter(|text| json::depth(text) <= rules.max_nesting);
     let members = text.and_then(reference::members).unwrap_or_default();
-    let expected = text.filter(|_| members.len() <= MAX_MEMBERS).and_then(Event::read);
-    let expected = expected.and_then(|event| complete(event, rules));
+    if members.len() > MAX_MEMBERS {
+        return false;
+    }
+    let expected = text.and_then(Event::sent).and_then(|event| complete(event, rules));
 
     let outgoing = Encoder::new(rules, &given).event(&bytes);
     assert_eq!(outgoing.is_ok(), expected.is_some(), "{:?}", outgoing.err());
@@ -95,7 +99,7 @@ pub fn rules(settings: u8) -> Rules<'static> {
         correlation_id: bit(2).then_some("a \"correlation\""),
         source: bit(3).then_some("/given"),
         event_type: bit(3).then_some("given"),
-        subject: bit(3).then_some("given\n"),
+        subject: bit(3).then_some("given \\"),
         max_nesting: if bit(4) { 1024 } else { 3 },
         ..Rules::default()
     }
@@ -106,9 +110,7 @@ pub fn stored(message: Message, rules: Rules<'_>) -> Message {
     if rules.has_headers {
         return message;
     }
-    let mut bare = Message::from_payload(message.payload_bytes().unwrap());
-    bare.mark_headerless();
-    bare
+    Message::from_payload(message.payload_bytes().unwrap())
 }
 
 fn complete(mut event: Event, rules: Rules<'_>) -> Option<Event> {

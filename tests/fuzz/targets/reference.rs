@@ -9,7 +9,7 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sluicegate::event::{DataType, Message, Received};
+use sluicegate::event::{DataType, Message, Received, attribute};
 
 pub const DATA_TYPES: [DataType; 4] = [DataType::String, DataType::Bytes, DataType::Json, DataType::Long];
 
@@ -22,16 +22,45 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn read(json: &str) -> Option<Self> {
+    /// What a publisher's event must come out as. How one value is spelled is the gateway's own
+    /// word here, which `tests/codec` holds to examples.
+    pub fn sent(json: &str) -> Option<Self> {
+        let (mut names, mut kept) = (BTreeSet::new(), Vec::new());
+        for (name, json) in members(json)? {
+            let name = string(name).unwrap_or_else(|| name.to_owned()).to_ascii_lowercase();
+            names.insert(name.clone()).then_some(())?;
+            if json == "null" || name == "data" || name == "data_base64" {
+                kept.push((name, json.to_owned()));
+                continue;
+            }
+            let text = string(json);
+            let value = text.clone().unwrap_or_else(|| json.to_owned());
+            if text.is_none() {
+                attribute(&name, json)?;
+            }
+            let Some((new_name, value)) = attribute::accept(&name, value.into()).ok()? else { continue };
+            (new_name == name || names.insert(new_name.to_owned())).then_some(())?;
+            let stays_literal = text.is_none() && (json.parse::<bool>().is_ok() || json.parse::<i32>().is_ok());
+            kept.push((new_name.to_owned(), if stays_literal { value.into() } else { Value::from(value).to_string() }));
+        }
+        let is_set = |wanted| kept.iter().find(|(name, json)| name == wanted && json != "null").map(|(_, json)| json);
+        let holds_json = is_set("datacontenttype").and_then(|json| string(json)).is_none_or(|text| names_json(&text));
+        let null_is_data = holds_json && is_set("data_base64").is_none();
+        let set = kept.iter().filter(|(name, json)| json != "null" || (name == "data" && null_is_data));
+        let members = Vec::from_iter(set.map(|(name, json)| format!("{}:{json}", Value::from(&**name))));
+        Self::read(&format!("{{{}}}", members.join(",")))
+    }
+
+    /// Takes only what needs no mending.
+    fn read(json: &str) -> Option<Self> {
         let (mut names, mut attributes) = (BTreeSet::new(), BTreeMap::new());
         let (mut data, mut base64) = (None, None);
         for (name, json) in members(json)? {
-            let name = string(name).unwrap_or_else(|| name.to_owned());
+            let name = string(name)?;
             names.insert(name.clone()).then_some(())?;
-            match (name.as_str(), json) {
-                ("data", _) => data = Some(json),
-                (_, "null") => {}
-                ("data_base64", _) => base64 = Some(json),
+            match name.as_str() {
+                "data" => data = Some(json),
+                "data_base64" => base64 = Some(json),
                 _ => drop(attributes.insert(name.clone(), attribute(&name, json)?)),
             }
         }
@@ -114,13 +143,8 @@ fn attribute(name: &str, json: &str) -> Option<Value> {
     let value: Value = serde_json::from_str(json).ok()?;
     let is_valid = match (name, value.as_str()) {
         ("specversion", text) => text == Some("1.0"),
-        ("id" | "source" | "type" | "subject" | "datacontenttype", text) => !text?.is_empty(),
+        ("id" | "source" | "type" | "subject" | "dataschema" | "datacontenttype", text) => !text?.is_empty(),
         ("time", text) => chrono::DateTime::parse_from_rfc3339(text?).is_ok(),
-        ("dataschema", text) => {
-            let scheme = text?.split_once(':')?.0.as_bytes();
-            scheme.first()?.is_ascii_alphabetic()
-                && scheme.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
-        }
         _ => {
             let has_plain_name = !name.is_empty() && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9'));
             has_plain_name && (value.is_string() || value.is_boolean() || value.is_i64())

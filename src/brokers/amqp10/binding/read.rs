@@ -128,11 +128,7 @@ fn push_property(message: &mut Message, name: &str, value: &SimpleValue, may_be_
         other => (format!("{other:?}").into(), false),
     };
     let extension = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).filter(|bare| {
-        is_literal
-            && may_be_literal
-            && !matches!(*bare, "id" | "source" | "type" | "subject" | "datacontenttype")
-            && attribute::check(bare, &text).is_ok()
-            && message.attribute(bare).is_none()
+        is_literal && may_be_literal && attribute::is_extension(bare, &text) && message.attribute(bare).is_none()
     });
     match extension {
         Some(bare) => message.push_literal_attribute(bare, &text),
@@ -145,7 +141,7 @@ fn is_extension(property: &str) -> bool {
     PREFIXES
         .iter()
         .find_map(|prefix| property.strip_prefix(prefix))
-        .is_some_and(|bare| attribute::check(bare, "").is_ok())
+        .is_some_and(|bare| attribute::is_extension(bare, ""))
 }
 
 /// The fields of the properties section that say something to a consumer.

@@ -154,7 +154,7 @@ impl Subscriber {
         let Some(inbox) = &mut self.inbox else { return };
         if is_new {
             self.taken += 1;
-            let message = binding::message(publish, self.session.version, self.untold.take());
+            let message = binding::message(publish, self.untold.take());
             if !inbox.push(Delivery { message, tag: Tag(self.taken), mark: None }) {
                 return self.fail(BrokerError::SlowConsumer);
             }

@@ -1,9 +1,10 @@
 //! A message as it lies on a broker, held as spans of the buffer that it came in.
 
+mod native;
+
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::attribute;
 use super::parts::{Parts, Span};
 
 const ALL_REQUIRED: u8 = 0b1111;
@@ -19,7 +20,6 @@ pub struct Message {
     content_type: Option<Span>,
     key: Option<Span>,
     payload: Option<Span>,
-    headerless: bool,
     /// A bit for each of the required attributes that is there and not empty.
     required: u8,
 }
@@ -55,6 +55,8 @@ pub struct Origin<'a> {
 #[derive(Clone, Copy, Debug)]
 struct Field {
     role: Role,
+    /// For an attribute that came as a header: which of its binding's prefixes it had.
+    prefix: u8,
     name: Span,
     value: Span,
 }
@@ -191,22 +193,6 @@ impl Message {
         }
     }
 
-    /// Adds a header as a broker delivered it: as the content type, as an attribute if it has one
-    /// of the binding's `prefixes` and can be one, and otherwise as a plain header.
-    pub fn push_native_header(&mut self, prefixes: &[&str], name: &str, value: Option<&[u8]>) {
-        let Some(text) = value.and_then(|value| str::from_utf8(value).ok()) else {
-            return self.push_header(name, value);
-        };
-        if self.content_type.is_none() && name.eq_ignore_ascii_case("content-type") {
-            return self.set_content_type(text);
-        }
-        match prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)) {
-            Some("datacontenttype") if self.content_type.is_none() => self.set_content_type(text),
-            Some(bare) if self.can_take_attribute(bare, text) => self.push_attribute(bare, text),
-            _ => self.push_header(name, value),
-        }
-    }
-
     #[inline]
     pub fn push_broker_extension(&mut self, name: &str, value: &str) {
         self.push(Role::BrokerExtension, name, value.as_bytes());
@@ -222,16 +208,6 @@ impl Message {
         if let Some(time_ms) = origin.time_ms {
             self.push(Role::OriginTime, "", &time_ms.to_le_bytes());
         }
-    }
-
-    /// Says that the broker has no headers, so that a payload which is a structured event counts
-    /// as one without a content type.
-    pub fn mark_headerless(&mut self) {
-        self.headerless = true;
-    }
-
-    pub fn is_headerless(&self) -> bool {
-        self.headerless
     }
 
     /// As [`Self::over`], but built where it will lie.
@@ -262,21 +238,10 @@ impl Message {
     }
 
     pub(super) fn with_id_attribute(mut self: Box<Self>, id: &str) -> Outgoing {
-        let field = Field { role: Role::Attribute, name: self.keep(b"id"), value: self.keep(id.as_bytes()) };
+        let field = Field { role: Role::Attribute, prefix: 0, name: self.keep(b"id"), value: self.keep(id.as_bytes()) };
         self.fields.push(field);
         self.required |= required_bit("id", id);
         Outgoing { id: field.value, message: self }
-    }
-
-    /// The bound keeps the search for a repeat from growing with a foreign message's headers.
-    fn can_take_attribute(&self, name: &str, value: &str) -> bool {
-        self.fields.len() < 4 * attribute::MAX_COUNT
-            && name != "datacontenttype"
-            && attribute::check(name, value).is_ok()
-            && match required_bit(name, value) {
-                0 => self.attribute(name).is_none(),
-                bit => self.required & bit == 0,
-            }
     }
 
     fn attribute_fields(&self) -> impl Iterator<Item = &Field> {
@@ -289,7 +254,7 @@ impl Message {
 
     #[inline(always)]
     fn push(&mut self, role: Role, name: &str, value: &[u8]) {
-        let field = Field { role, name: self.keep(name.as_bytes()), value: self.keep(value) };
+        let field = Field { role, prefix: 0, name: self.keep(name.as_bytes()), value: self.keep(value) };
         self.fields.push(field);
     }
 

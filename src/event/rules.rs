@@ -1,0 +1,136 @@
+//! How the options of a call and the traits of its broker shape each message.
+
+use super::attribute::{self, Kind};
+use super::{Attribute, ContentMode, DataType, InvalidEvent, MediaType, Message, data, headers};
+
+/// What the brokers' bindings put before an attribute's name.
+const PREFIXES: [&str; 5] = ["ce_", "ce-", "cloudevents_", "cloudevents:", ""];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules<'a> {
+    pub content_mode: ContentMode,
+    pub data_type: Option<DataType>,
+    pub key: Option<&'a str>,
+    pub correlation_id: Option<&'a str>,
+    /// These three fill in any event that lacks them.
+    pub source: Option<&'a str>,
+    pub event_type: Option<&'a str>,
+    pub subject: Option<&'a str>,
+    /// The last resort, for events made from data only.
+    pub default_source: &'a str,
+    /// The attributes whose values come from the caller's credentials. The key goes by [`attribute::KEY`].
+    pub bound: &'a [(&'static str, String)],
+    /// Where the broker lacks keys or headers, those travel as extensions alone.
+    pub has_keys: bool,
+    pub has_headers: bool,
+    pub has_null_payload: bool,
+    pub max_nesting: usize,
+    /// Tells a consumer's position token from someone's own extension named `position`.
+    pub is_token: fn(&str) -> bool,
+}
+
+impl Rules<'_> {
+    /// Gives `message` an attribute, and the key or the headers that it stands for. Says whether it
+    /// belongs in the event.
+    #[inline]
+    pub(super) fn place(&self, message: &mut Message, kind: Kind, given: Attribute<'_>) -> Result<bool, InvalidEvent> {
+        let Attribute { name, value, literal } = given;
+        if !self.bound.is_empty() {
+            self.hold_to_credentials(name, value.as_bytes())?;
+        }
+        let wants_key = self.has_keys && self.key.is_none();
+        match name {
+            _ if kind != Kind::Extension => {}
+            attribute::KEY if wants_key && !value.is_empty() && message.key().is_none() => {
+                message.set_key(value.as_bytes());
+            }
+            attribute::BINARY_KEY if wants_key => data::from_base64(value).iter().for_each(|key| message.set_key(key)),
+            attribute::HEADERS => {
+                if let Some(headers) = headers::decode(value) {
+                    for (name, value) in &headers {
+                        self.check_header(name, value.as_deref().unwrap_or_default())?;
+                    }
+                    if self.has_headers {
+                        headers.iter().for_each(|(name, value)| message.push_header(name, value.as_deref()));
+                        return Ok(true);
+                    }
+                }
+            }
+            attribute::CORRELATION_ID if self.correlation_id.is_some() => return Ok(false),
+            attribute::POSITION if (self.is_token)(value) => return Ok(false),
+            attribute::DATA_FORM => return Ok(false),
+            _ if attribute::is_of_a_delivery(name) => return Ok(false),
+            _ => {}
+        }
+        match self.content_mode {
+            ContentMode::Binary if literal => message.push_literal_attribute(name, value),
+            ContentMode::Binary => message.push_attribute(name, value),
+            ContentMode::Structured => {}
+        }
+        Ok(true)
+    }
+
+    /// An event whose data is an event would, in binary mode, be read as that inner event. One in
+    /// a format that the gateway cannot read passes, unless it might be another caller's.
+    #[inline]
+    pub(super) fn must_wrap(&self, content_type: Option<&str>) -> bool {
+        self.content_mode == ContentMode::Binary
+            && content_type.map(MediaType::new).is_some_and(|media| {
+                media.is(MediaType::EVENT) || (!self.bound.is_empty() && media.starts_with(MediaType::ANY_EVENT))
+            })
+    }
+
+    /// Holds data to `data_type`. A `long` comes back as the bytes to store in its place.
+    #[inline]
+    pub(super) fn hold(&self, data: Option<&[u8]>, is_json: bool) -> Result<Option<[u8; 8]>, InvalidEvent> {
+        match (self.data_type, data) {
+            (Some(DataType::Json), _) if is_json => Ok(None),
+            (Some(data_type), Some(data)) => data::hold_to(data_type, data, self.max_nesting),
+            _ => Ok(None),
+        }
+    }
+
+    fn hold_to_credentials(&self, name: &str, value: &[u8]) -> Result<(), InvalidEvent> {
+        if name == attribute::BINARY_KEY {
+            let key = data::from_base64(&String::from_utf8_lossy(value)).unwrap_or_default();
+            return self.hold_to_credentials(attribute::KEY, &key);
+        }
+        match self.bound.iter().find(|(bound, _)| *bound == name) {
+            Some((name, bound)) if bound.as_bytes() != value => Err(InvalidEvent::Bound(name)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Readers take some headers for attributes, so those are no way around the rules.
+    fn check_header(&self, name: &str, value: &[u8]) -> Result<(), InvalidEvent> {
+        let name = name.to_ascii_lowercase();
+        let bare = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default();
+        let is_content_type = matches!(bare, "content-type" | "datacontenttype");
+        if is_content_type && MediaType::new(&String::from_utf8_lossy(value)).starts_with(MediaType::ANY_EVENT) {
+            let reason = "must not give the content type of a structured event: the data would be read as the event";
+            return Err(InvalidEvent::member(attribute::HEADERS, reason));
+        }
+        self.hold_to_credentials(bare, value)
+    }
+}
+
+impl Default for Rules<'_> {
+    fn default() -> Self {
+        Self {
+            content_mode: ContentMode::Binary,
+            data_type: None,
+            key: None,
+            correlation_id: None,
+            source: None,
+            event_type: None,
+            subject: None,
+            default_source: "/",
+            bound: &[],
+            has_keys: true,
+            has_headers: true,
+            has_null_payload: true,
+            max_nesting: simd_json::DEFAULT_MAX_DEPTH,
+            is_token: |_| false,
+        }
+    }
+}
