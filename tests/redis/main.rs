@@ -3,12 +3,14 @@
 
 mod channels;
 mod cli;
+mod group_losses;
 mod groups;
 mod lag;
 mod outcomes;
 mod roles;
 mod security;
 mod streams;
+mod tokens;
 
 use std::ops::Range;
 

@@ -4,7 +4,7 @@ use serde_json::json;
 use testkit::{Gateway, Server, Transport, eventually, expect_events};
 
 use crate::cli::RedisCli;
-use crate::{config, error_after_unbroken_events, gateway, in_both_modes, publish};
+use crate::{error_after_unbroken_events, gateway, in_both_modes, publish};
 
 #[track_caller]
 fn expect_refused_as(gateway: &Gateway, kind: &str) {
@@ -44,20 +44,9 @@ fn a_server_that_becomes_a_replica_is_given_up_until_it_is_a_primary_again() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn a_sentinel_is_refused() {
-    let server = Server::start_with("redis", &[("TEST_REDIS_SENTINEL", "true")]);
-    for url in in_both_modes(&server.url()) {
-        expect_refused_as(&Gateway::with_config(&config(&url, "")), "is a Sentinel");
-    }
-}
-
-#[test]
-#[ignore = "needs Redis"]
-fn a_cluster_node_serves_pub_sub_and_is_refused_for_streams() {
+fn a_cluster_node_serves_pub_sub() {
     let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", "cluster-enabled yes")]);
-    let [pub_sub, streams] = in_both_modes(&server.url());
-    expect_refused_as(&Gateway::with_config(&config(&streams, "")), "Redis Cluster");
-    let gateway = gateway(&pub_sub, "");
+    let gateway = gateway(&server.url(), "");
     let mut subscriber = gateway.subscribe(Transport::Ndjson, "/events?topic=t");
     publish(&gateway, "t", 0..1);
     expect_events(&mut subscriber, 0..1);

@@ -25,6 +25,14 @@ impl Entry {
     pub fn size(&self) -> usize {
         self.fields.iter().map(|(name, value)| name.len() + value.len()).sum()
     }
+
+    /// Tokens hold it, so it must never change.
+    pub fn checksum(&self) -> u32 {
+        let mut crc = flate2::Crc::new();
+        crc.update(&self.id.number().to_be_bytes());
+        self.fields.iter().for_each(|(_, value)| crc.update(value));
+        crc.sum()
+    }
 }
 
 impl EntryId {

@@ -5,28 +5,30 @@ use std::rc::Rc;
 
 use redis::{FromRedisValue, Value};
 
-use super::entry::EntryId;
+use super::entry::{Entry, EntryId};
 use super::session::{Session, parse, unexpected_answer};
 use crate::brokers::BrokerError;
 
 /// What a stream holds. One that does not exist is like one that has never had an entry.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Extent {
     /// The oldest entry, or `end` if there is none.
     pub first: EntryId,
+    pub first_checksum: Option<u32>,
     /// The id right after the newest that was ever added.
     pub end: EntryId,
     /// How many entries were ever added.
     pub added: u64,
     pub length: u64,
+    /// The newest entry that an `XDEL` has removed.
+    pub last_deleted: EntryId,
 }
 
 pub struct GroupState {
     /// The id right after the last that any member got.
     pub next: EntryId,
     pub pending: u64,
-    /// How many entries lie before `next`, and from it on, if Redis can tell.
-    pub read: Option<u64>,
+    /// How many entries lie from `next` on, if Redis can tell.
     pub unread: Option<u64>,
 }
 
@@ -37,17 +39,29 @@ impl Extent {
     pub async fn of(session: &Rc<Session>, stream: &str) -> Result<Self, BrokerError> {
         let Some(mut record) = describe::<Record>(session, "STREAM", stream).await? else {
             let end = EntryId::default().next();
-            return Ok(Self { first: end, end, added: 0, length: 0 });
+            return Ok(Self { first: end, end, ..Self::default() });
         };
         let end = record.take::<EntryId>("last-generated-id")?.next();
         let length = record.take("length")?;
         let first = if length == 0 { end } else { record.take("recorded-first-entry-id")? };
-        Ok(Self { first, end, added: record.take("entries-added")?, length })
+        let (added, last_deleted) = (record.take("entries-added")?, record.take("max-deleted-entry-id")?);
+        let first_checksum = record.take::<Option<Entry>>("first-entry")?.map(|entry| entry.checksum());
+        Ok(Self { first, first_checksum, end, added, length, last_deleted })
     }
 
     /// How many entries were trimmed or deleted.
     pub fn removed(&self) -> u64 {
         self.added.saturating_sub(self.length)
+    }
+
+    /// Whether adding and removing entries can have led here. Redis gives a stream no identity.
+    pub fn can_follow(&self, earlier: &Self) -> bool {
+        let keeps_first =
+            earlier.length == 0 || (self.first, self.first_checksum) == (earlier.first, earlier.first_checksum);
+        self.first >= earlier.first
+            && self.end >= earlier.end
+            && self.added >= earlier.added
+            && self.removed() >= earlier.removed() + u64::from(!keeps_first)
     }
 }
 
@@ -58,7 +72,6 @@ impl GroupState {
                 return Ok(Some(Self {
                     next: record.take::<EntryId>("last-delivered-id")?.next(),
                     pending: record.take("pending")?,
-                    read: record.take("entries-read")?,
                     unread: record.take::<Option<i64>>("lag")?.and_then(|lag| lag.try_into().ok()),
                 }));
             }

@@ -48,14 +48,34 @@ pub fn hello(protocol: ProtocolVersion) -> Cmd {
 /// Judges the answer to [`hello`]. A proxy that does not know the command gets the benefit of the doubt.
 pub fn check_role(answer: Value, mode: Mode) -> Result<(), BrokerError> {
     let Ok(mut said) = parse::<Record>(answer) else { return Ok(()) };
-    let [kind, role] = ["mode", "role"].map(|name| said.take::<String>(name).unwrap_or_default());
+    let [kind, role, version] = ["mode", "role", "version"].map(|name| said.take::<String>(name).unwrap_or_default());
     let fault = match (kind.as_str(), role.as_str(), mode) {
         ("sentinel", ..) => "is a Sentinel; give the address of the primary",
         // Every node of a cluster passes messages on to all the others.
         ("cluster", _, Mode::PubSub) => return Ok(()),
         ("cluster", ..) => "is a node of a Redis Cluster, on which streams are not supported",
         (_, "replica", _) => "is a replica; give an address that leads to the primary",
+        // `HELLO` came with 6.0, and the counts that show a gap with 7.0.
+        (.., Mode::Streams { .. }) if version.starts_with("6.") => "is older than 7.0, which streams need",
         _ => return Ok(()),
     };
     Err(BrokerError::Unavailable(format!("the Redis server {fault}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn streams_need_version_7_and_channels_do_not() {
+        let streams = Mode::Streams { max_length: None, claim_min_idle: Duration::ZERO };
+        let is_fit = |version: &str, mode| {
+            let words = ["version", version, "mode", "standalone", "role", "master"];
+            check_role(Value::Array(words.map(|word| Value::BulkString(word.into())).into()), mode).is_ok()
+        };
+        assert_eq!(["6.2.14", "7.0.0", "10.0.1"].map(|version| is_fit(version, streams)), [false, true, true]);
+        assert!(is_fit("6.2.14", Mode::PubSub));
+    }
 }

@@ -1,6 +1,6 @@
 //! Streams in a group: a subscription from joining to leaving.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,15 +8,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::holdings::Attempt;
-use super::member::Member;
-use super::membership;
+use super::marker::{self, Marker};
+use super::member::{Loss, Member};
+use super::membership::{self, Arrival};
 use super::reader::{Reader, Reading, hand_over};
 use crate::brokers::redis::entry::EntryId;
 use crate::brokers::redis::session::Answers;
-use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Start, Tag};
+use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Tag};
 
 /// How often, in one `claim_min_idle_ms`, a member says that it still holds its entries.
 const RENEWALS: u32 = 4;
@@ -24,7 +25,6 @@ const RENEWALS: u32 = 4;
 pub struct GroupConsumer {
     member: Rc<Member>,
     is_named: bool,
-    streams: Rc<BTreeSet<Arc<str>>>,
     /// Every stream that was ever read, for the group lists the member on each.
     joined: BTreeSet<Arc<str>>,
     gathering: Option<Reading<()>>,
@@ -45,23 +45,25 @@ impl GroupConsumer {
         let mut consumer = Self {
             member: Rc::new(Member::new(reader, group, name, claim_min_idle)),
             is_named: given_name.is_some(),
-            streams: Rc::default(),
             joined: BTreeSet::new(),
             gathering: None,
             unconfirmed_acks: VecDeque::new(),
             remaining: interest.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX),
         };
-        consumer.select(&interest.selection, &interest.start).await?;
+        consumer.select(&interest.selection, Arrival::Join(&interest.start)).await?;
         spawn_local(keep_renewing(Rc::downgrade(&consumer.member), claim_min_idle / RENEWALS));
         Ok(consumer)
     }
 
-    async fn select(&mut self, selection: &Selection, start: &Start) -> Result<(), BrokerError> {
+    async fn select(&mut self, selection: &Selection, arrival: Arrival<'_>) -> Result<(), BrokerError> {
         let member = Rc::clone(&self.member);
         let wanted: BTreeSet<Arc<str>> = selection.topics.iter().map(|topic| topic.as_str().into()).collect();
-        let added: Vec<Arc<str>> = wanted.difference(&self.streams).cloned().collect();
+        let added: Vec<Arc<str>> =
+            wanted.difference(&member.streams.borrow().iter().cloned().collect()).cloned().collect();
+        if let Some(stream) = membership::create(&member.reader.shared, &added, &member.group, arrival).await? {
+            member.note_loss(&stream, Loss::Deleted);
+        }
         for stream in &added {
-            membership::create(&member.reader.shared, stream, &member.group, start).await?;
             membership::forget_idle(&member.reader.shared, stream, &member.group, member.claim_min_idle).await?;
         }
         self.stop_gathering().await?;
@@ -75,8 +77,9 @@ impl GroupConsumer {
         }
         member.claim_soon();
         self.joined.extend(added);
-        self.streams = Rc::new(wanted);
-        self.give_back(&unwanted.iter().map(|delivery| delivery.tag).collect::<Vec<_>>(), Attempt::Uncounted).await
+        member.streams.replace(Vec::from_iter(wanted));
+        member.caught_up.set(None);
+        self.give_back(&unwanted.iter().map(|delivery| delivery.tag).collect::<Vec<_>>(), Attempt::Unsent).await
     }
 
     /// A read in flight may yet make entries pending, so it is seen to its end and not dropped.
@@ -95,16 +98,19 @@ impl GroupConsumer {
 #[async_trait(?Send)]
 impl Consumer for GroupConsumer {
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
-        if self.streams.is_empty() {
+        if self.member.streams.borrow().is_empty() {
             return Err(self.member.reader.session.lost().await);
         }
         while self.member.ready.borrow().is_empty() {
+            if self.gathering.is_none() {
+                self.member.check_whole()?;
+            }
             // Without the shared session nothing could be acknowledged or renewed.
             self.member.reader.shared.ended().map_or(Ok(()), Err)?;
             let gathering = self.gathering.get_or_insert_with(|| {
-                let (member, streams) = (Rc::clone(&self.member), Rc::clone(&self.streams));
+                let member = Rc::clone(&self.member);
                 let count = member.reader.count(max).min(self.remaining).max(1);
-                Reading::start(async move { member.gather(&streams, count).await })
+                Reading::start(async move { member.gather(count).await })
             });
             let gathered = gathering.finish().await;
             self.gathering = None;
@@ -127,7 +133,7 @@ impl Consumer for GroupConsumer {
 
     async fn nack(&mut self, deliveries: Vec<Delivery>) -> Result<(), BrokerError> {
         let tags: Vec<Tag> = deliveries.iter().map(|delivery| delivery.tag).collect();
-        self.give_back(&tags, Attempt::Counted).await?;
+        self.give_back(&tags, Attempt::Failed).await?;
         self.remaining = self.remaining.saturating_add(tags.len());
         self.member.claim_soon();
         self.member.reader.interrupt();
@@ -135,14 +141,18 @@ impl Consumer for GroupConsumer {
     }
 
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
-        self.select(&selection, &Start::Latest).await.map(|()| Position::new())
+        self.select(&selection, Arrival::Command).await.map(|()| Position::new())
     }
 
     async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
         // What a failed read made pending is unknown here, and is claimed once it has been idle.
         let _ = self.stop_gathering().await;
-        let held = self.member.holdings.borrow().tags();
-        let given_back = self.give_back(&held, Attempt::Uncounted).await;
+        let unsent = HashSet::<Tag>::from_iter(self.member.ready.take().iter().map(|delivery| delivery.tag));
+        let (unsent, sent): (Vec<Tag>, _) =
+            self.member.holdings.borrow().tags().into_iter().partition(|tag| unsent.contains(tag));
+        // The sent ones are the older, so another member must find them first.
+        let given_back =
+            self.give_back(&sent, Attempt::Abandoned).await.and(self.give_back(&unsent, Attempt::Unsent).await);
         for acks in self.unconfirmed_acks.drain(..) {
             acks.await?;
         }
@@ -151,12 +161,13 @@ impl Consumer for GroupConsumer {
         for stream in &self.joined {
             membership::forget(&reader.shared, stream, group, name.as_bytes()).await?;
         }
-        Ok(())
+        self.member.check_whole()
     }
 }
 
 /// Runs beside the consumer, which a slow client may leave alone for hours.
 async fn keep_renewing(member: Weak<Member>, period: Duration) {
+    let mut marked = Instant::now();
     loop {
         sleep(period).await;
         let Some(member) = member.upgrade() else { return };
@@ -164,6 +175,13 @@ async fn keep_renewing(member: Weak<Member>, period: Duration) {
         if let Err(error) = member.reader.shared.run(commands).await {
             tracing::warn!(group = member.group, %error, "cannot renew pending entries; they may be delivered again");
             return;
+        }
+        if marked.elapsed() > marker::REFRESH_PERIOD {
+            marked = Instant::now();
+            let streams = member.streams.borrow().clone();
+            for stream in streams {
+                Marker::Joined.write(&member.reader.shared, &stream, &member.group).await;
+            }
         }
     }
 }

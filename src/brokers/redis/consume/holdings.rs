@@ -2,11 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use redis::Pipeline;
 
+use super::scripts::RECLAIM;
 use crate::brokers::Tag;
 use crate::brokers::redis::entry::EntryId;
+
+/// Redis cannot take an entry back. One that seems idle for decades is the next thing to it, and the decade tells
+/// whether a client may have seen it, which its count of failed deliveries does not. In ms from 1970.
+const UNSEEN_SINCE: u64 = 1;
+const SEEN_SINCE: u64 = 10 * 365 * 86_400_000;
 
 /// Every entry that was read and is neither acknowledged nor given back.
 pub struct Holdings {
@@ -21,13 +28,17 @@ pub struct Held {
     pub id: EntryId,
     /// How often it was delivered before this time.
     pub earlier_deliveries: u64,
+    pub is_redelivered: bool,
 }
 
-/// Whether giving an entry back counts as a failed delivery.
+/// What came of an entry that is given back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attempt {
-    Counted,
-    Uncounted,
+    /// Only this counts as a delivery.
+    Failed,
+    /// A client may have seen it.
+    Abandoned,
+    Unsent,
 }
 
 impl Holdings {
@@ -61,16 +72,16 @@ impl Holdings {
         commands
     }
 
-    /// Redis cannot take an entry back. One that seems idle since 1970 is the next thing to it:
-    /// whichever member looks first claims it.
+    /// Whichever member looks first claims them.
     pub fn give_back(&mut self, tags: &[Tag], attempt: Attempt) -> Pipeline {
         let given = tags.iter().filter_map(|tag| self.held.remove(tag)).map(|held| {
-            let deliveries = held.earlier_deliveries + u64::from(attempt == Attempt::Counted);
-            ((held.stream, deliveries), held.id)
+            let deliveries = held.earlier_deliveries + u64::from(attempt == Attempt::Failed);
+            let since = if held.is_redelivered || attempt != Attempt::Unsent { SEEN_SINCE } else { UNSEEN_SINCE };
+            ((held.stream, (deliveries, since)), held.id)
         });
         let mut commands = redis::pipe();
-        for ((stream, deliveries), ids) in ids_by(given) {
-            self.reclaim(&mut commands, &stream, &ids).arg("TIME").arg(1).arg("RETRYCOUNT").arg(deliveries);
+        for ((stream, record), ids) in ids_by(given) {
+            commands.add_command(RECLAIM.on(&[&*stream], &self.group, &self.member)).arg(record).arg(ids);
         }
         commands
     }
@@ -79,15 +90,16 @@ impl Holdings {
     pub fn renew(&self) -> Pipeline {
         let mut commands = redis::pipe();
         for (stream, ids) in ids_by(self.held.values().map(|held| (&*held.stream, held.id))) {
-            self.reclaim(&mut commands, stream, &ids);
+            commands.add_command(RECLAIM.on(&[stream], &self.group, &self.member)).arg(("", "")).arg(ids);
         }
         commands
     }
+}
 
-    /// With `JUSTID`, Redis sends no fields and counts no delivery.
-    fn reclaim<'a>(&self, commands: &'a mut Pipeline, stream: &str, ids: &[EntryId]) -> &'a mut Pipeline {
-        commands.cmd("XCLAIM").arg(stream).arg(&self.group).arg(&self.member).arg(0).arg(ids).arg("JUSTID")
-    }
+/// Whether a client may have seen a pending entry.
+pub fn was_seen(deliveries: u64, idle_ms: u64) -> bool {
+    let since = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_millis(idle_ms));
+    deliveries > 0 || since > Duration::from_millis(SEEN_SINCE / 2)
 }
 
 fn ids_by<K: Ord>(entries: impl Iterator<Item = (K, EntryId)>) -> BTreeMap<K, Vec<EntryId>> {

@@ -8,9 +8,11 @@ use std::time::Duration;
 use redis::Value;
 use tokio::time::Instant;
 
-use super::holdings::{Held, Holdings};
+use super::holdings::{Held, Holdings, was_seen};
+use super::marker::Marker;
 use super::membership;
 use super::reader::Reader;
+use super::scripts::{CLAIM, READ};
 use crate::brokers::redis::binding;
 use crate::brokers::redis::entry::{Entry, EntryId};
 use crate::brokers::redis::session::{parse, unexpected_answer};
@@ -24,12 +26,23 @@ pub struct Member {
     pub group: String,
     pub name: String,
     pub claim_min_idle: Duration,
+    pub streams: RefCell<Vec<Arc<str>>>,
     pub holdings: RefCell<Holdings>,
     /// Held, and not yet handed over.
     pub ready: RefCell<VecDeque<Delivery>>,
     /// The streams in which this name may have pending entries from before, and from which id on.
     pub inherited: RefCell<Vec<(Arc<str>, EntryId)>>,
+    /// The last id that the group had got from each of `streams`, when none had more.
+    pub caught_up: Cell<Option<Vec<EntryId>>>,
+    loss: RefCell<Option<BrokerError>>,
     next_claim: Cell<Instant>,
+}
+
+/// What a group has missed on a stream.
+pub enum Loss {
+    Deleted,
+    Unread,
+    Unacknowledged(u64),
 }
 
 /// A row of `XPENDING`: the entry, its owner, its idle time and how often it was delivered.
@@ -43,21 +56,27 @@ impl Member {
             holdings: RefCell::new(Holdings::new(group, &name)),
             name,
             claim_min_idle,
+            streams: RefCell::default(),
             ready: RefCell::default(),
             inherited: RefCell::default(),
+            caught_up: Cell::default(),
+            loss: RefCell::default(),
             next_claim: Cell::new(Instant::now()),
         }
     }
 
-    /// Takes one step, which may add about `count` entries to `ready`.
-    pub async fn gather(&self, streams: &BTreeSet<Arc<str>>, count: usize) -> Result<(), BrokerError> {
+    /// Takes one step, which may add about `count` entries to `ready`, or find a loss.
+    pub async fn gather(&self, count: usize) -> Result<(), BrokerError> {
+        let streams = self.streams.borrow().clone();
         let inherited = self.inherited.borrow_mut().pop();
         if let Some((stream, from)) = inherited {
             self.inherit(stream, from, count).await
         } else if self.next_claim.get() <= Instant::now() {
-            self.claim_idle(streams, count).await
+            self.claim_idle(&streams, count).await
+        } else if let Some(last_ids) = self.caught_up.take() {
+            self.await_new(&streams, &last_ids).await
         } else {
-            self.read_new(streams, count).await
+            self.read_new(&streams, count).await
         }
     }
 
@@ -65,81 +84,111 @@ impl Member {
         self.next_claim.set(Instant::now());
     }
 
-    async fn inherit(&self, stream: Arc<str>, from: EntryId, count: usize) -> Result<(), BrokerError> {
-        let mut command = redis::cmd("XPENDING");
-        command.arg(&*stream).arg(&self.group).arg(from).arg("+").arg(count).arg(&self.name);
-        let rows = self.pending(&mut command).await?;
-        if let Some((last, ..)) = rows.last() {
-            self.inherited.borrow_mut().push((Arc::clone(&stream), last.next()));
-        }
-        self.claim(&stream, &rows, 0).await
+    /// Redis shows a loss to one member only, so it is logged too: that member's client may have gone.
+    pub fn note_loss(&self, stream: &str, loss: Loss) {
+        let group = &self.group;
+        let text = match loss {
+            Loss::Deleted => format!("the stream `{stream}`, or the group `{group}` on it, was deleted"),
+            Loss::Unread => format!("the stream `{stream}` was trimmed past the position of the group `{group}`"),
+            Loss::Unacknowledged(count) => {
+                format!("the stream `{stream}` was trimmed past {count} entries that `{group}` had not acknowledged")
+            }
+        };
+        tracing::warn!(cause = text, "a group may have missed events");
+        let text = format!("{text}; the next call goes on with the entries that are left");
+        self.loss.borrow_mut().get_or_insert(BrokerError::PositionExpired(text));
     }
 
-    async fn claim_idle(&self, streams: &BTreeSet<Arc<str>>, count: usize) -> Result<(), BrokerError> {
+    pub fn check_whole(&self) -> Result<(), BrokerError> {
+        self.loss.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    async fn inherit(&self, stream: Arc<str>, from: EntryId, count: usize) -> Result<(), BrokerError> {
+        if let Some((last, ..)) = self.claim(&stream, Some(from), count).await?.last() {
+            self.inherited.borrow_mut().push((stream, last.next()));
+        }
+        Ok(())
+    }
+
+    async fn claim_idle(&self, streams: &[Arc<str>], count: usize) -> Result<(), BrokerError> {
         self.next_claim.set(Instant::now() + CLAIM_PERIOD);
-        let (session, min_idle_ms) = (&self.reader.session, self.claim_min_idle.as_millis() as u64);
         for stream in streams {
-            membership::check_position(session, stream, &self.group).await?;
-            let mut command = redis::cmd("XPENDING");
-            command.arg(&**stream).arg(&self.group).arg("IDLE").arg(min_idle_ms).arg("-").arg("+").arg(count);
-            let rows = self.pending(&mut command).await?;
-            if rows.is_empty() {
-                continue;
-            }
-            self.claim(stream, &rows, min_idle_ms).await?;
+            let rows = self.claim(stream, None, count).await?;
             let owners: BTreeSet<&[u8]> = rows.iter().map(|(_, owner, ..)| owner.as_slice()).collect();
             for owner in owners.into_iter().filter(|owner| *owner != self.name.as_bytes()) {
-                membership::forget(session, stream, &self.group, owner).await?;
+                membership::forget(&self.reader.session, stream, &self.group, owner).await?;
             }
-            self.claim_soon();
-            break;
+            if !rows.is_empty() || self.check_whole().is_err() {
+                self.claim_soon();
+                break;
+            }
         }
         Ok(())
     }
 
-    async fn read_new(&self, streams: &BTreeSet<Arc<str>>, count: usize) -> Result<(), BrokerError> {
-        let mut command = redis::cmd("XREADGROUP");
-        command.arg("GROUP").arg(&self.group).arg(&self.name).arg("COUNT").arg(count.div_ceil(streams.len()));
-        command.arg("BLOCK").arg(CLAIM_PERIOD.as_millis() as u64).arg("STREAMS");
-        for stream in streams {
-            command.arg(&**stream);
+    async fn read_new(&self, streams: &[Arc<str>], count: usize) -> Result<(), BrokerError> {
+        let (session, each) = (&self.reader.session, count.div_ceil(streams.len()));
+        let mut command = READ.on(&names(streams), &self.group, &self.name);
+        let answers: Vec<Value> = session.query(command.arg(each)).await?;
+        let reads: Vec<(String, EntryId, Vec<Entry>)> = answers.into_iter().map(parse).collect::<Result<_, _>>()?;
+        self.reader.measure(reads.iter().flat_map(|(.., entries)| entries));
+        if reads.iter().all(|(loss, _, entries)| loss.is_empty() && entries.len() < each) {
+            self.caught_up.set(Some(reads.iter().map(|(_, last, _)| *last).collect()));
         }
-        for (stream, entries) in self.reader.read(command.arg(vec![">"; streams.len()])).await? {
-            let stream = streams.get(stream.as_str()).ok_or_else(unexpected_answer)?;
-            entries.into_iter().for_each(|entry| self.hold(stream, entry, 0));
+        for (stream, (loss, _, entries)) in streams.iter().zip(reads) {
+            entries.into_iter().for_each(|entry| self.hold(stream, entry, 0, false));
+            match loss.as_str() {
+                "" => {}
+                "deleted" => {
+                    self.note_loss(stream, Loss::Deleted);
+                    Marker::DeletionReported.write(session, stream, &self.group).await;
+                }
+                _ => self.note_loss(stream, Loss::Unread),
+            }
         }
         Ok(())
     }
 
-    async fn pending(&self, command: &mut redis::Cmd) -> Result<Vec<Pending>, BrokerError> {
-        self.reader.session.query::<Vec<Value>>(command).await?.into_iter().map(parse).collect()
+    /// A script cannot wait, and a waiting `XREADGROUP` could run over a gap. `XREAD` takes nothing.
+    async fn await_new(&self, streams: &[Arc<str>], last_ids: &[EntryId]) -> Result<(), BrokerError> {
+        let mut command = redis::cmd("XREAD");
+        command.arg("COUNT").arg(1).arg("BLOCK").arg(CLAIM_PERIOD.as_millis() as u64);
+        self.reader.session.query(command.arg("STREAMS").arg(names(streams)).arg(last_ids)).await
     }
 
-    /// Redis leaves out the entries that another member has claimed meanwhile, and forgets those
-    /// that were trimmed.
-    async fn claim(&self, stream: &Arc<str>, rows: &[Pending], min_idle_ms: u64) -> Result<(), BrokerError> {
-        if rows.is_empty() {
-            return Ok(());
-        }
+    /// Claims the entries that are idle or, with `own_from`, those that are pending under this name.
+    async fn claim(
+        &self,
+        stream: &Arc<str>,
+        own_from: Option<EntryId>,
+        count: usize,
+    ) -> Result<Vec<Pending>, BrokerError> {
         // After a pause of the gateway, its own entries look idle too.
         let held = self.holdings.borrow().ids_in(stream);
-        let ids: Vec<EntryId> = rows.iter().map(|(id, ..)| *id).collect();
-        let mut command = redis::cmd("XCLAIM");
-        command.arg(&**stream).arg(&self.group).arg(&self.name).arg(min_idle_ms).arg(ids);
-        let entries: Vec<Entry> = self.reader.session.query(&mut command).await?;
-        self.reader.measure(entries.iter());
-        let deliveries: HashMap<EntryId, u64> = rows.iter().map(|(id, _, _, deliveries)| (*id, *deliveries)).collect();
-        for entry in entries.into_iter().filter(|entry| !held.contains(&entry.id)) {
-            let earlier_deliveries = deliveries.get(&entry.id).copied().ok_or_else(unexpected_answer)?;
-            self.hold(stream, entry, earlier_deliveries);
+        let mut command = CLAIM.on(&[&**stream], &self.group, &self.name);
+        command.arg(self.claim_min_idle.as_millis() as u64).arg(count).arg(own_from);
+        let (lost, rows, entries): (u64, Vec<Value>, Vec<Entry>) = self.reader.session.query(&mut command).await?;
+        if lost > 0 {
+            self.note_loss(stream, Loss::Unacknowledged(lost));
         }
-        Ok(())
+        let rows: Vec<Pending> = rows.into_iter().map(parse).collect::<Result<_, _>>()?;
+        self.reader.measure(entries.iter());
+        let by_id: HashMap<EntryId, &Pending> = rows.iter().map(|row| (row.0, row)).collect();
+        for entry in entries.into_iter().filter(|entry| !held.contains(&entry.id)) {
+            let &&(.., idle_ms, deliveries) = by_id.get(&entry.id).ok_or_else(unexpected_answer)?;
+            self.hold(stream, entry, deliveries, was_seen(deliveries, idle_ms));
+        }
+        Ok(rows)
     }
 
-    fn hold(&self, stream: &Arc<str>, entry: Entry, earlier_deliveries: u64) {
-        let tag =
-            self.holdings.borrow_mut().hold(Held { stream: Arc::clone(stream), id: entry.id, earlier_deliveries });
-        let message = binding::from_entry(stream, entry, earlier_deliveries > 0);
+    fn hold(&self, stream: &Arc<str>, entry: Entry, earlier_deliveries: u64, is_redelivered: bool) {
+        let held = Held { stream: Arc::clone(stream), id: entry.id, earlier_deliveries, is_redelivered };
+        let tag = self.holdings.borrow_mut().hold(held);
+        let message = binding::from_entry(stream, entry, is_redelivered);
         self.ready.borrow_mut().push_back(Delivery { message, tag, mark: None });
     }
+}
+
+fn names(streams: &[Arc<str>]) -> Vec<&str> {
+    streams.iter().map(|stream| &**stream).collect()
 }

@@ -1,76 +1,68 @@
-//! A group's own record on a stream: its creation, its position and its list of members.
+//! A group's own record on a stream: its creation and its list of members.
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::Value;
 use uuid::Uuid;
 
+use super::marker::Marker;
 use super::place::Place;
+use super::scripts::{CREATE, FORGET};
+use crate::brokers::redis::entry::EntryId;
 use crate::brokers::redis::info::{Extent, GroupState, Record};
-use crate::brokers::redis::session::{Session, refusal};
+use crate::brokers::redis::session::Session;
 use crate::brokers::{BrokerError, Start};
 
 const NAMELESS: &str = "sluicegate-";
+/// Redis's word for a count of read entries that is not known.
+const UNCOUNTED: i128 = -1;
 
-/// `XGROUP DELCONSUMER` discards pending entries, so nothing may come between the look and the removal.
-const REMOVE_IF_EMPTY: &str = "
-if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) == 0 then
-  redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2])
-end";
-
-/// Moving a group that another member has just read on would deliver those entries twice.
-const MOVE_IF_UNMOVED: &str = "
-redis.setresp(3)
-for _, group in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
-  if group.map['name'] == ARGV[1] and group.map['last-delivered-id'] == ARGV[2] then
-    redis.call('XGROUP', 'SETID', KEYS[1], ARGV[1], ARGV[3], 'ENTRIESREAD', ARGV[4])
-  end
-end";
+/// Why a member takes up streams.
+#[derive(Clone, Copy)]
+pub enum Arrival<'a> {
+    Join(&'a Start),
+    /// A command adds them, at their end.
+    Command,
+}
 
 pub fn nameless_member() -> String {
     format!("{NAMELESS}{}", Uuid::new_v4().simple())
 }
 
-/// Creates the group at `start`, and the stream, unless they exist.
-pub async fn create(session: &Rc<Session>, stream: &Arc<str>, group: &str, start: &Start) -> Result<(), BrokerError> {
-    if GroupState::of(session, stream, group).await?.is_some() {
-        return Ok(());
+/// Creates the group, and the streams, where they are missing. Gives a stream from which the group
+/// had been deleted, unless a member has been told.
+pub async fn create(
+    session: &Rc<Session>,
+    streams: &[Arc<str>],
+    group: &str,
+    arrival: Arrival<'_>,
+) -> Result<Option<Arc<str>>, BrokerError> {
+    // Markers are read before the group is created and written after, so one that another member
+    // has just written comes with a group that exists.
+    let mut markers = Vec::with_capacity(streams.len());
+    for stream in streams {
+        markers.push(Marker::read(session, stream, group).await?);
     }
-    let extent = Extent::of(session, stream).await?;
-    let place = Place::at(start, stream, &extent)?;
-    let mut commands = redis::pipe();
-    commands.cmd("XGROUP").arg("CREATE").arg(&**stream).arg(group).arg(place.next.previous()).arg("MKSTREAM");
-    // Only at either end is the count exact.
-    if place.next == extent.first || place.next == extent.end {
-        commands.arg("ENTRIESREAD").arg(place.behind);
+    let was_on_any = markers.iter().any(|marker| *marker != Marker::Absent);
+    let mut command = CREATE.on(&Vec::from_iter(streams.iter().map(|stream| &**stream)), group, "");
+    command.arg(u8::from(matches!(arrival, Arrival::Join(Start::Latest))));
+    for (stream, marker) in streams.iter().zip(&markers) {
+        let start = match arrival {
+            Arrival::Join(Start::Latest) if was_on_any => &Start::Earliest,
+            Arrival::Join(start) => start,
+            Arrival::Command if *marker == Marker::Absent => &Start::Latest,
+            Arrival::Command => &Start::Earliest,
+        };
+        command.arg(starting_point(session, stream, group, start).await?);
     }
-    match session.send(commands).await?.pop() {
-        Some(Value::ServerError(error)) if error.code() != "BUSYGROUP" => Err(refusal(&error)),
-        _ => Ok(()),
+    let created: Vec<bool> = session.query(&mut command).await?;
+    for stream in streams {
+        Marker::Joined.write(session, stream, group).await;
     }
-}
-
-/// Fails if entries were trimmed before the group had read them, and then moves the group to the
-/// oldest entry, so that the loss is told once and the next call can go on.
-pub async fn check_position(session: &Rc<Session>, stream: &str, group: &str) -> Result<(), BrokerError> {
-    // This spares an idle group the extent, whose answer holds two whole entries.
-    if GroupState::of(session, stream, group).await?.is_none_or(|state| state.unread == Some(0)) {
-        return Ok(());
-    }
-    // In this order, other members' reading in between cannot look like a loss.
-    let extent = Extent::of(session, stream).await?;
-    let Some(GroupState { next, read: Some(behind), .. }) = GroupState::of(session, stream, group).await? else {
-        return Ok(());
-    };
-    let checked = Place { next, behind }.check(stream, &extent);
-    if checked.is_err() {
-        let mut command = redis::cmd("EVAL");
-        command.arg(MOVE_IF_UNMOVED).arg(1).arg(stream).arg(group).arg(next.previous());
-        session.query::<()>(command.arg(extent.first.previous()).arg(extent.removed())).await?;
-    }
-    checked
+    let mut outcomes = streams.iter().zip(markers).zip(created);
+    Ok(outcomes
+        .find_map(|((stream, marker), created)| (created && marker == Marker::Joined).then(|| Arc::clone(stream))))
 }
 
 /// Takes a member off the group's list, if the gateway made up its name and it has nothing pending.
@@ -79,7 +71,7 @@ pub async fn forget(session: &Rc<Session>, stream: &str, group: &str, member: &[
     if !made_up {
         return Ok(());
     }
-    session.query(redis::cmd("EVAL").arg(REMOVE_IF_EMPTY).arg(1).arg(stream).arg(group).arg(member)).await
+    session.query(&mut FORGET.on(&[stream], group, member)).await
 }
 
 /// Forgets the members that a gateway left behind when it crashed.
@@ -91,4 +83,26 @@ pub async fn forget_idle(session: &Rc<Session>, stream: &str, group: &str, idle:
         }
     }
     Ok(())
+}
+
+/// The last id that a new group has behind it, and how many entries that makes.
+async fn starting_point(
+    session: &Rc<Session>,
+    stream: &Arc<str>,
+    group: &str,
+    start: &Start,
+) -> Result<(EntryId, i128), BrokerError> {
+    // A group that exists keeps its position, even if `start` has expired.
+    if GroupState::of(session, stream, group).await?.is_some() {
+        return Ok((EntryId::default(), UNCOUNTED));
+    }
+    let extent = Extent::of(session, stream).await?;
+    let place = Place::at(start, stream, &extent)?;
+    let count = match place.next {
+        next if next == extent.end => extent.added.into(),
+        // As `trimmed` in the scripts.
+        next if next == extent.first => i128::from(extent.removed()) - i128::from(extent.last_deleted > next),
+        _ => UNCOUNTED,
+    };
+    Ok((place.next.previous(), count))
 }

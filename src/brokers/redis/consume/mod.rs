@@ -1,12 +1,16 @@
 //! The three kinds of subscription: to channels, to streams, and to streams in a group.
 
 mod channels;
+mod cursor;
 mod group;
 mod holdings;
+mod marker;
 mod member;
 mod membership;
 mod place;
 mod reader;
+mod scripts;
+mod start;
 mod stream;
 
 pub use channels::ChannelConsumer;

@@ -2,12 +2,14 @@
 //!
 //! Redis reads on from the oldest entry it has, without a word about those it trimmed. Ids have
 //! gaps by nature, so only counting can tell: more entries are gone than the reader has behind it.
+//! If too few are gone, the stream is another one of the same name.
 
 use std::sync::Arc;
 
+use super::cursor::{Point, lane};
 use crate::brokers::redis::entry::{Entry, EntryId};
 use crate::brokers::redis::info::Extent;
-use crate::brokers::{BrokerError, Cursor, Lane, Mark, Start};
+use crate::brokers::{BrokerError, Cursor, Start};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -15,6 +17,8 @@ pub struct Place {
     pub next: EntryId,
     /// At least so many of the entries ever added are read, skipped on purpose or deleted.
     pub behind: u64,
+    /// What the stream held at the last look.
+    pub extent: Extent,
 }
 
 impl Place {
@@ -32,63 +36,64 @@ impl Place {
                 id
             }
             Start::After(position) => match position.get(&lane(stream)) {
-                Some(cursor) => return Self::resume(*cursor, stream, extent),
+                Some(cursor) => return Self::resume((*cursor).into(), stream, extent),
                 None => extent.first,
             },
             Start::Offset(_) => return Err(BrokerError::unsupported("offsets")),
         };
-        Ok(Self { next: next.max(extent.first), behind: 0 }.recounted(extent))
+        Ok(Self { next: next.max(extent.first), behind: 0, extent: *extent }.recounted())
     }
 
     /// The place after `entries`, which were read from here before `extent` was taken.
     pub fn after(self, entries: &[Entry], stream: &str, extent: &Extent) -> Result<Self, BrokerError> {
+        if !extent.can_follow(&self.extent) {
+            return Err(replaced(stream));
+        }
         let gone_since_read = entries.partition_point(|entry| entry.id < extent.first) as u64;
-        Self { behind: self.behind + gone_since_read, ..self }.check(stream, extent)?;
+        Self { behind: self.behind + gone_since_read, extent: *extent, ..self }.check(stream)?;
         let next = entries.last().map_or(self.next, |entry| entry.id.next());
-        Ok(Self { next, behind: self.behind + entries.len() as u64 }.recounted(extent))
+        Ok(Self { next, behind: self.behind + entries.len() as u64, extent: *extent }.recounted())
     }
 
-    pub fn check(self, stream: &str, extent: &Extent) -> Result<(), BrokerError> {
-        if self.next < extent.first && extent.removed() > self.behind {
-            return Err(expired(stream, self.next));
+    pub fn start_cursor(self) -> Cursor {
+        Point::Start { next: self.next, behind: self.behind }.into()
+    }
+
+    fn resume(point: Point, stream: &str, extent: &Extent) -> Result<Self, BrokerError> {
+        let (next, behind) = match point {
+            Point::Start { next, behind } => (next, behind),
+            Point::Before { id, .. } if (extent.first..extent.end).contains(&id) => (id, extent.removed()),
+            Point::Before { id, .. } => return Err(expired(stream, id)),
+            Point::After { id, .. } if (extent.first..=extent.end).contains(&id.next()) => {
+                (id.next(), extent.removed())
+            }
+            Point::After { id, .. } => return Err(expired(stream, id.next())),
+        };
+        let place = Self { next, behind, extent: *extent };
+        place.check(stream)?;
+        Ok(place.recounted())
+    }
+
+    fn check(self, stream: &str) -> Result<(), BrokerError> {
+        let Self { next, behind, extent } = self;
+        if next < extent.first && extent.removed() > behind {
+            return Err(expired(stream, next));
+        }
+        if behind > extent.added || next <= extent.first && extent.removed() < behind {
+            return Err(replaced(stream));
         }
         Ok(())
     }
 
-    /// Where a subscription begins. The entry before it may be gone already, so it has the count.
-    pub fn start_cursor(self) -> Cursor {
-        Cursor([self.next.ms, self.next.sequence, self.behind + 1])
-    }
-
-    /// The point after an entry. It has no count, which could differ between two readers.
-    pub fn mark(stream: &Arc<str>, id: EntryId) -> Mark {
-        let next = id.next();
-        Mark { lane: lane(stream), cursor: Cursor([next.ms, next.sequence, 0]) }
-    }
-
-    fn resume(Cursor([ms, sequence, count]): Cursor, stream: &str, extent: &Extent) -> Result<Self, BrokerError> {
-        let place = Self { next: EntryId { ms, sequence }, behind: count.saturating_sub(1) };
-        let intact = match count {
-            0 => (extent.first..=extent.end).contains(&place.next),
-            _ => place.behind <= extent.added,
-        };
-        if !intact {
-            return Err(expired(stream, place.next));
-        }
-        place.check(stream, extent)?;
-        Ok(place.recounted(extent))
-    }
-
     /// Call this only when nothing unread is gone.
-    fn recounted(self, extent: &Extent) -> Self {
-        // A count above `added` is that of an earlier stream of the same name.
-        let behind = if self.next >= extent.end { extent.added } else { self.behind.min(extent.added) };
-        Self { behind: behind.max(extent.removed()), ..self }
+    fn recounted(self) -> Self {
+        let behind = if self.next >= self.extent.end { self.extent.added } else { self.behind };
+        Self { behind: behind.max(self.extent.removed()), ..self }
     }
 }
 
-pub fn lane(stream: &Arc<str>) -> Lane {
-    Lane { topic: Arc::clone(stream), partition: 0 }
+pub fn replaced(stream: &str) -> BrokerError {
+    BrokerError::PositionExpired(format!("the stream `{stream}` was deleted, or lost entries in a restart or failover"))
 }
 
 fn expired(stream: &str, id: EntryId) -> BrokerError {
@@ -106,7 +111,7 @@ mod tests {
     /// A stream that has had the entries 1 to `last`, and keeps those from `first`.
     fn extent(first: u64, last: u64) -> Extent {
         let end = id(last).next();
-        Extent { first: id(first).min(end), end, added: last, length: last + 1 - first }
+        Extent { first: id(first).min(end), end, added: last, length: last + 1 - first, ..Extent::default() }
     }
 
     #[test]
@@ -121,6 +126,19 @@ mod tests {
                 let read = place.after(&entries, &stream, &extent(first_at_check, 9));
                 assert_eq!(read.is_err(), lost, "first {first_at_read}, then {first_at_check}");
             }
+        }
+    }
+
+    #[test]
+    fn a_stream_that_was_made_again_is_told_from_one_that_grew() {
+        let stream: Arc<str> = "s".into();
+        let place = Place::at(&Start::Latest, &stream, &extent(1, 3)).unwrap();
+        let start = Start::After([(lane(&stream), place.start_cursor())].into());
+        for length in 1..9 {
+            let other = Extent { first: id(11), end: id(10 + length).next(), added: length, length, ..extent(1, 3) };
+            assert_eq!(place.after(&[], &stream, &other), Err(replaced(&stream)));
+            assert_eq!(Place::at(&start, &stream, &other), Err(replaced(&stream)));
+            assert!(place.after(&[], &stream, &extent(1, 3 + length)).is_ok());
         }
     }
 

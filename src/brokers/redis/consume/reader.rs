@@ -47,7 +47,7 @@ impl Reader {
         self.prefetch.unwrap_or(wanted).min(self.fitting.get())
     }
 
-    /// Runs an `XREAD` or `XREADGROUP`, and gives the entries of each stream that had any.
+    /// Runs an `XREAD`, and gives the entries of each stream that had any.
     pub async fn read(&self, command: &mut Cmd) -> Result<Vec<(String, Vec<Entry>)>, BrokerError> {
         let answer: Option<Vec<Value>> = self.session.query(command).await?;
         let streams: Vec<(String, Vec<Entry>)> = answer.into_iter().flatten().map(parse).collect::<Result<_, _>>()?;

@@ -3,21 +3,25 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
+use tokio::time::Instant;
 
-use super::place::{Place, lane};
+use super::cursor::mark;
+use super::place::Place;
 use super::reader::{Reader, Reading, hand_over};
+use super::start::{Places, locate};
 use crate::brokers::redis::binding;
 use crate::brokers::redis::entry::Entry;
 use crate::brokers::redis::info::Extent;
-use crate::brokers::redis::session::unexpected_answer;
+use crate::brokers::redis::session::Session;
 use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Start, Tag};
 
 const BLOCK_MS: u32 = 2000;
-
-type Places = BTreeMap<Arc<str>, Place>;
+/// How often a stream that brings nothing is looked at. It may have been emptied or deleted.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct StreamConsumer {
     reader: Rc<Reader>,
@@ -26,6 +30,7 @@ pub struct StreamConsumer {
     reading: Option<Reading<Vec<Progress>>>,
     ready: VecDeque<Delivery>,
     delivered: u64,
+    next_look: Instant,
 }
 
 /// What one read got from one stream.
@@ -37,14 +42,21 @@ struct Progress {
 
 impl StreamConsumer {
     pub async fn open(reader: Reader, interest: &Interest) -> Result<Self, BrokerError> {
-        let places = locate(&reader, interest.selection.topics.iter(), &interest.start).await?;
-        let (reader, start) = (Rc::new(reader), position(&places));
-        Ok(Self { reader, start, places, reading: None, ready: VecDeque::new(), delivered: 0 })
+        let (places, start) = locate(&reader.shared, interest.selection.topics.iter(), &interest.start).await?;
+        Ok(Self {
+            reader: Rc::new(reader),
+            start,
+            places,
+            reading: None,
+            ready: VecDeque::new(),
+            delivered: 0,
+            next_look: Instant::now() + LOOK_PERIOD,
+        })
     }
 
     fn accept(&mut self, Progress { stream, entries, place }: Progress) {
         for entry in entries {
-            let mark = Some(Place::mark(&stream, entry.id));
+            let mark = Some(mark(&stream, &entry));
             let message = binding::from_entry(&stream, entry, false);
             self.ready.push_back(Delivery { message, tag: Tag(self.delivered), mark });
             self.delivered += 1;
@@ -61,12 +73,16 @@ impl Consumer for StreamConsumer {
 
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
         while self.ready.is_empty() {
-            let reading = self
-                .reading
-                .get_or_insert_with(|| Reading::start(read(Rc::clone(&self.reader), self.places.clone(), max)));
+            let reading = self.reading.get_or_insert_with(|| {
+                Reading::start(read(Rc::clone(&self.reader), self.places.clone(), max, self.next_look))
+            });
             let progress = reading.finish().await;
             self.reading = None;
-            progress?.into_iter().for_each(|progress| self.accept(progress));
+            let progress = progress?;
+            if progress.len() == self.places.len() {
+                self.next_look = Instant::now() + LOOK_PERIOD;
+            }
+            progress.into_iter().for_each(|progress| self.accept(progress));
         }
         Ok(hand_over(&mut self.ready, max))
     }
@@ -82,7 +98,7 @@ impl Consumer for StreamConsumer {
 
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
         let added = selection.topics.iter().filter(|topic| !self.places.contains_key(topic.as_str()));
-        let added = locate(&self.reader, added, &Start::Latest).await?;
+        let (added, starts) = locate(&self.reader.shared, added, &Start::Latest).await?;
         // The places move only when a read is accepted, so the next one repeats this.
         if self.reading.take().is_some() {
             self.reader.interrupt();
@@ -90,7 +106,6 @@ impl Consumer for StreamConsumer {
         self.places.retain(|stream, _| selection.topics.iter().any(|topic| **topic == **stream));
         self.ready
             .retain(|delivery| delivery.mark.as_ref().is_some_and(|mark| self.places.contains_key(&mark.lane.topic)));
-        let starts = position(&added);
         self.places.extend(added);
         Ok(starts)
     }
@@ -100,16 +115,13 @@ impl Consumer for StreamConsumer {
     }
 }
 
-async fn locate(reader: &Reader, topics: impl Iterator<Item = &String>, start: &Start) -> Result<Places, BrokerError> {
-    let places = topics.map(async |topic| {
-        let stream = Arc::from(topic.as_str());
-        let place = Place::at(start, &stream, &Extent::of(&reader.shared, topic).await?)?;
-        Ok::<_, BrokerError>((stream, place))
-    });
-    Ok(try_join_all(places).await?.into_iter().collect())
-}
-
-async fn read(reader: Rc<Reader>, places: Places, wanted: usize) -> Result<Vec<Progress>, BrokerError> {
+/// Gives the progress on the streams that had entries or, from `next_look` on, on all.
+async fn read(
+    reader: Rc<Reader>,
+    places: Places,
+    wanted: usize,
+    next_look: Instant,
+) -> Result<Vec<Progress>, BrokerError> {
     if places.is_empty() {
         return Err(reader.session.lost().await);
     }
@@ -121,14 +133,24 @@ async fn read(reader: Rc<Reader>, places: Places, wanted: usize) -> Result<Vec<P
     for place in places.values() {
         command.arg(place.next.previous());
     }
-    let checked = reader.read(&mut command).await?.into_iter().map(async |(stream, entries)| {
-        let (stream, place) = places.get_key_value(stream.as_str()).ok_or_else(unexpected_answer)?;
-        let place = place.after(&entries, stream, &Extent::of(&reader.session, stream).await?)?;
-        Ok(Progress { stream: Arc::clone(stream), entries, place })
-    });
-    try_join_all(checked).await
+    let mut read = BTreeMap::from_iter(reader.read(&mut command).await?);
+    let looks_at_all = next_look <= Instant::now();
+    let reads = places.into_iter().map(|(stream, place)| (read.remove(&*stream).unwrap_or_default(), stream, place));
+    let reads = reads.filter(|(entries, ..)| looks_at_all || !entries.is_empty());
+    try_join_all(reads.map(|(entries, stream, place)| advance(&reader.session, stream, place, entries))).await
 }
 
-fn position(places: &Places) -> Position {
-    places.iter().map(|(stream, place)| (lane(stream), place.start_cursor())).collect()
+async fn advance(
+    session: &Rc<Session>,
+    stream: Arc<str>,
+    place: Place,
+    entries: Vec<Entry>,
+) -> Result<Progress, BrokerError> {
+    // This spares a quiet stream the extent, whose answer holds two whole entries.
+    let is_unchanged = entries.is_empty()
+        && place.extent.length > 0
+        && session.query::<u64>(redis::cmd("XLEN").arg(&*stream)).await? == place.extent.length;
+    let place =
+        if is_unchanged { place } else { place.after(&entries, &stream, &Extent::of(session, &stream).await?)? };
+    Ok(Progress { stream, entries, place })
 }

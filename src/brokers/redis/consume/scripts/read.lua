@@ -1,0 +1,52 @@
+-- Reads up to ARGV[3] new entries of each stream. XREADGROUP alone would go on from the oldest entry without a
+-- word about those that were trimmed unread.
+-- Answers {loss, the last id that the group has got, entries} for each stream, up to the first with a loss.
+
+local function set_position(stream, last, count)
+  redis.call('XGROUP', 'SETID', stream, group, last, 'ENTRIESREAD', count)
+end
+
+-- Redis has no count for a group that is behind an XDEL or was created in mid-stream. That doubt is reported too.
+local function is_overtaken(last, count, extent)
+  return precedes(last, extent.last)
+    and (extent.length == 0 or (precedes(last, extent.first) and extent.trimmed > (count or 0)))
+end
+
+local function read(stream)
+  local state = group_on(stream)
+  if not state then
+    return { 'deleted', '0-0', {} }
+  end
+  local last, count = state['last-delivered-id'], state['entries-read']
+  -- XINFO STREAM copies two whole entries, which an idle group is spared. An emptied stream shows no lag.
+  local is_idle = count and state.lag == 0 and redis.call('XLEN', stream) > 0
+  local extent = not is_idle and describe(stream)
+  if extent and is_overtaken(last, count, extent) then
+    -- Counting the lost entries as read lets the next call go on.
+    set_position(stream, extent.length == 0 and extent.last or last, extent.trimmed)
+    return { 'trimmed', last, {} }
+  end
+
+  local answer = redis.call('XREADGROUP', 'GROUP', group, member, 'COUNT', ARGV[3], 'STREAMS', stream, '>')
+  local entries, new_count = answer and answer[1][2] or {}, count
+  if #entries > 0 then
+    last, new_count = entries[#entries][1], group_on(stream)['entries-read']
+  end
+  if extent and last == extent.last then
+    new_count = extent.added
+  end
+  -- Before 7.4, only SETID carries the count to the append-only file and to replicas.
+  if new_count and new_count ~= count then
+    set_position(stream, last, new_count)
+  end
+  return { '', last, entries }
+end
+
+local answers = {}
+for index, stream in ipairs(KEYS) do
+  answers[index] = read(stream)
+  if answers[index][1] ~= '' then
+    break
+  end
+end
+return answers

@@ -1,0 +1,67 @@
+//! Where a reader without a group begins, and whether its token is from these very streams.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+
+use super::cursor::{Point, lane};
+use super::place::{Place, replaced};
+use crate::brokers::redis::entry::{Entry, EntryId};
+use crate::brokers::redis::info::Extent;
+use crate::brokers::redis::session::Session;
+use crate::brokers::{BrokerError, Cursor, Position, Start};
+
+pub type Places = BTreeMap<Arc<str>, Place>;
+
+pub async fn locate(
+    session: &Rc<Session>,
+    topics: impl Iterator<Item = &String>,
+    start: &Start,
+) -> Result<(Places, Position), BrokerError> {
+    let starts = topics.map(async |topic| {
+        let stream = Arc::from(topic.as_str());
+        let (place, lane) = (Place::at(start, &stream, &Extent::of(session, topic).await?)?, lane(&stream));
+        if let Start::After(position) = start
+            && let Some((id, checksum)) = position.get(&lane).and_then(|cursor| Point::from(*cursor).entry())
+        {
+            check_entry(session, topic, id, checksum, &place.extent).await?;
+        }
+        Ok::<_, BrokerError>(((stream, place), (lane, cursor_at(session, topic, place).await?)))
+    });
+    Ok(try_join_all(starts).await?.into_iter().unzip())
+}
+
+/// The entry that a token names must be there, or else have been removed from this very stream.
+async fn check_entry(
+    session: &Rc<Session>,
+    stream: &str,
+    id: EntryId,
+    checksum: Option<u32>,
+    extent: &Extent,
+) -> Result<(), BrokerError> {
+    let is_same_stream = match first_from(session, stream, id).await?.filter(|entry| entry.id == id) {
+        Some(entry) => checksum.is_none_or(|checksum| checksum == entry.checksum()),
+        None => extent.removed() > 0 && (id < extent.first || id <= extent.last_deleted),
+    };
+    if is_same_stream { Ok(()) } else { Err(replaced(stream)) }
+}
+
+/// In mid-stream the count is only a lower bound, which a stream that was made again would meet too.
+async fn cursor_at(session: &Rc<Session>, stream: &str, place: Place) -> Result<Cursor, BrokerError> {
+    if place.next < place.extent.end
+        && let Some(entry) = first_from(session, stream, place.next).await?
+        // Trimming may have taken an earlier one meanwhile.
+        && place.after(&[], stream, &Extent::of(session, stream).await?).is_ok()
+    {
+        return Ok(Point::Before { id: entry.id, checksum: entry.checksum() }.into());
+    }
+    Ok(place.start_cursor())
+}
+
+async fn first_from(session: &Rc<Session>, stream: &str, id: EntryId) -> Result<Option<Entry>, BrokerError> {
+    let mut entries: Vec<Entry> =
+        session.query(redis::cmd("XRANGE").arg(stream).arg(id).arg("+").arg("COUNT").arg(1)).await?;
+    Ok(entries.pop())
+}
