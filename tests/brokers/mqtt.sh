@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Mosquitto. PORT is plain; PORT+1 is TLS and wants a client certificate; PORT+2 stops at QoS 1.
 # Anyone may do anything, but for the user `limited`, who has only the topics under `open/`.
+# Its limits are the stock ones. TEST_MQTT_SETTING is more lines of its config.
+# With TEST_MQTT_REFUSE_UNSUBSCRIBE=true, the dynamic security plugin refuses every UNSUBSCRIBE.
 set -euo pipefail
 # shellcheck source=tests/brokers/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -22,20 +24,22 @@ topic read $SYS/#
 user limited
 topic readwrite open/#
 END
+    access="acl_file $dir/acl"
+    if [[ ${TEST_MQTT_REFUSE_UNSUBSCRIBE-} == true ]]; then
+      echo '{"clients": [], "defaultACLAccess": {"publishClientSend": true, "publishClientReceive": true,
+        "subscribe": true, "unsubscribe": false}}' >"$dir/security.json"
+      access="plugin $(echo /usr/lib/*/mosquitto_dynamic_security.so)
+plugin_opt_config_file $dir/security.json"
+    fi
     cat >"$dir/mosquitto.conf" <<END
 user $(id -un)
 allow_anonymous true
 password_file $dir/passwords
-acl_file $dir/acl
+$access
 set_tcp_nodelay true
 sys_interval 1
-persistence true
 persistence_location $dir/
-# Past its default of 1,000, Mosquitto drops a subscriber's messages without a word.
-# With 0, for no limit, 2.0.11 hangs up after every publish that it refuses.
-max_queued_messages 1000000
-message_size_limit 9000000
-max_packet_size 10000000
+${TEST_MQTT_SETTING-}
 
 listener $port 127.0.0.1
 

@@ -2,11 +2,15 @@
 #![cfg(feature = "mqtt")]
 
 mod cli;
+mod front;
+mod gaps;
+mod groups;
 mod outcomes;
 mod properties;
 mod reconnecting;
 mod security;
 mod subscriptions;
+mod terms;
 
 use std::ops::Range;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Relay, Transport, numbers, required_env, unique};
+use testkit::{Relay, Server, Transport, numbers, required_env, unique};
 
 use crate::{as_limited_user, expect_never_disconnected, gateway, in_both_versions, mosquitto, publish, url};
 
@@ -85,7 +85,9 @@ fn packet_ids_wrap_around() {
 #[ignore = "needs Mosquitto"]
 fn large_events_pass_and_those_past_the_brokers_limits_are_refused_alone() {
     const LIMITS: &str = "[limits]\nmax_event_bytes = 16000000";
-    let [new, old] = in_both_versions(&url());
+    let server =
+        Server::start_with("mqtt", &[("TEST_MQTT_SETTING", "message_size_limit 9000000\nmax_packet_size 10000000")]);
+    let [new, old] = in_both_versions(&server.url());
     let refusals_in_5 = [(9_500_000, "packet too large"), (10_500_000, "at most 10000000")];
     for (url, settings, refusals) in
         [(new, "", &refusals_in_5[..]), (old, "max_packet_bytes = 1000000", &[(1_000_000, "at most 1000000")])]

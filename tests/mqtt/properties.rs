@@ -3,7 +3,7 @@
 use serde_json::json;
 use testkit::{Transport, unique};
 
-use crate::{gateway, mosquitto, url};
+use crate::{gateway, in_both_versions, mosquitto, url};
 
 #[test]
 #[ignore = "needs Mosquitto"]
@@ -15,6 +15,17 @@ fn the_correlation_id_is_the_correlation_data() {
         let messages = mosquitto().listen(&topic, 1, &|| drop(request.send().published()));
         assert_eq!(messages[0]["properties"]["correlation-data"], "c-1", "{messages:?}");
     }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn an_event_published_in_3_1_1_is_the_same_event_in_version_5() {
+    let ([new, old], topic) = (in_both_versions(&url()).map(|url| gateway(&url, "")), unique("properties"));
+    let target = format!("/events?topic={topic}");
+    let mut subscriber = new.subscribe(Transport::Ndjson, &target);
+    old.publish_all(&target, [json!({"specversion": "1.0", "id": "e-1", "source": "/s", "type": "t", "data": 7})]);
+    let event = subscriber.event();
+    assert_eq!((&event["id"], &event["type"], &event["data"]), (&json!("e-1"), &json!("t"), &json!(7)));
 }
 
 #[test]

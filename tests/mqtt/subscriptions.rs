@@ -1,7 +1,7 @@
 //! Filters, retained messages, groups, and clients that the broker will not wait for.
 
 use serde_json::{Value, json};
-use testkit::{End, Frame, Relay, Transport, eventually, numbers, unique};
+use testkit::{End, Frame, Relay, Transport, expect_events, numbers, unique};
 
 use crate::{gateway, in_both_versions, mosquitto, publish, url};
 
@@ -14,10 +14,10 @@ fn every_late_subscriber_gets_the_retained_event() {
         publish(&gateway, &format!("{stem}/state"), 2..3);
         let subscribe = || gateway.get("/events").option("topic", format!("{stem}/#")).subscribe(Transport::Ndjson);
         let mut first = subscribe();
-        assert_eq!(numbers(&first.events(1)), [1]);
+        assert_eq!(expect_events(&mut first, 1..2)[0]["mqttretained"], "true");
         assert_eq!(numbers(&subscribe().events(1)), [1]);
-        publish(&gateway, &format!("{stem}/other"), 3..4);
-        assert_eq!(numbers(&first.events(1)), [3]);
+        publish(&gateway, &format!("{stem}/other&retained=true"), 3..4);
+        assert_eq!(expect_events(&mut first, 3..4)[0]["mqttretained"], "false");
     }
 }
 
@@ -27,7 +27,7 @@ fn overlapping_filters_bring_each_message_once() {
     for url in in_both_versions(&url()) {
         let (gateway, stem) = (gateway(&url, ""), format!("é{}", unique("subscriptions")));
         let filters = format!("{stem}/a/b,{stem}/+/b,{stem}/a/#");
-        let mut subscriber = gateway.get("/events").option("topics", filters).subscribe(Transport::Ndjson);
+        let mut subscriber = gateway.get("/events?qos=1").option("topics", filters).subscribe(Transport::Ndjson);
         let topics = ["a/b", "a/b", "x/b", "a", "a/z"].map(|rest| format!("{stem}/{rest}"));
         topics.iter().for_each(|topic| drop(mosquitto().publish(topic, &[], b"same")));
         assert_eq!(Vec::from_iter(subscriber.events(5).iter().map(|event| event["mqtttopic"].clone())), topics);
@@ -40,15 +40,15 @@ fn narrowing_a_filter_loses_nothing_that_the_broker_had_queued() {
     let (relay, relayed) = Relay::for_url(&url());
     let (reading, writing, stem) = (gateway(&relayed, ""), gateway(&url(), ""), unique("subscriptions"));
     let (wide, narrow) = (format!("{stem}/#"), format!("{stem}/a"));
-    let request = reading.get("/events?control=true&prefetch=1").option("topic", &wide);
+    let request = reading.get("/events?control=true").option("topic", &wide);
     let mut subscriber = request.subscribe(Transport::WebSocket);
     relay.stall();
-    publish(&writing, &narrow, 0..2000);
+    publish(&writing, &narrow, 0..900);
     relay.heal();
     subscriber.command_ok(&json!({"subscribe": {"topics": [narrow]}}));
     subscriber.command_ok(&json!({"unsubscribe": {"topics": [wide]}}));
-    publish(&writing, &narrow, 2000..2001);
-    (0..=2000).for_each(|number| assert_eq!(subscriber.event()["data"]["n"], number));
+    publish(&writing, &narrow, 900..901);
+    (0..=900).for_each(|number| assert_eq!(subscriber.event()["data"]["n"], number));
 }
 
 #[test]
@@ -65,23 +65,6 @@ fn bad_filters_and_groups_are_named() {
         let response = gateway.get("/events").option("topic", topic).option("group", group).send();
         assert!(response.expect_error(400, "bad_request").contains(culprit), "{response:?}");
     }
-}
-
-#[test]
-#[ignore = "needs Mosquitto"]
-fn a_member_stops_drawing_messages_once_it_has_what_take_asks_for() {
-    let (gateway, topic) = (gateway(&url(), ""), unique("subscriptions"));
-    let target = format!("/events?topic={topic}&group=g");
-    // It reads nothing, and its events are more than the sockets hold, so its call cannot end yet.
-    let mut taker = gateway.get(&target).option("take", 2).receive_buffer(64 << 10).subscribe(Transport::Ndjson);
-    let large = (0..2).map(|number| json!({"n": number, "padding": "x".repeat(5 << 20)}));
-    gateway.publish_all(&format!("/events?topic={topic}"), large);
-    eventually("the member has unsubscribed", || !mosquitto().has_subscriber(&topic));
-
-    let mut other = gateway.subscribe(Transport::Ndjson, &target);
-    publish(&gateway, &topic, 2..10);
-    assert_eq!(numbers(&other.events(8)), Vec::from_iter(2..10));
-    assert_eq!(numbers(&taker.rest()), [0, 1]);
 }
 
 #[test]

@@ -9,12 +9,13 @@ use super::wire::Publish;
 use crate::event::{Message, Origin};
 
 const CORRELATION_ID: &str = "correlationid";
+const TOPIC: &str = "mqtttopic";
 
 /// What became of a subscriber's session over a broken link, which the next event tells. Ordered from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reconnect {
     Resumed,
-    /// What was published meanwhile is missed.
+    /// Events may be missing.
     Lost,
 }
 
@@ -72,10 +73,16 @@ pub fn message(publish: &Publish, after: Option<Reconnect>) -> Message {
         let (id, source) = (Uuid::new_v4().to_string(), format!("/mqtt/{topic}"));
         message.set_origin(Origin { id: &id, source: &source, time_ms: None });
     }
-    message.push_broker_extension("mqtttopic", &topic);
+    message.push_broker_extension(TOPIC, &topic);
     message.push_broker_extension("mqttqos", itoa::Buffer::new().format(publish.qos));
+    message.push_broker_extension("mqttretained", if publish.is_retained { "true" } else { "false" });
     if let Some(reconnect) = after {
         message.push_broker_extension("mqttsession", if reconnect == Reconnect::Lost { "lost" } else { "resumed" });
     }
     message
+}
+
+/// The topic of a message that [`message`] has made.
+pub fn topic(message: &Message) -> &str {
+    message.broker_extensions().find_map(|(name, value)| (name == TOPIC).then_some(value)).unwrap_or_default()
 }

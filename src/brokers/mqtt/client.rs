@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
 
 use super::config::Config;
-use super::consume::MqttConsumer;
+use super::consume::{Groups, MqttConsumer};
 use super::publish::Publisher;
 use crate::brokers::{Batch, BrokerError, Client, Consumer, Interest, Outcome};
 
@@ -14,12 +14,13 @@ use crate::brokers::{Batch, BrokerError, Client, Consumer, Interest, Outcome};
 /// sees each member of a group and gives each newcomer the retained messages.
 pub struct MqttClient {
     config: Arc<Config>,
+    groups: Arc<Groups>,
     publisher: Publisher,
 }
 
 impl MqttClient {
-    pub async fn connect(config: Arc<Config>) -> Result<Self, BrokerError> {
-        Ok(Self { publisher: Publisher::connect(&config).await?, config })
+    pub async fn connect(config: Arc<Config>, groups: Arc<Groups>) -> Result<Self, BrokerError> {
+        Ok(Self { publisher: Publisher::connect(&config).await?, config, groups })
     }
 }
 
@@ -34,6 +35,6 @@ impl Client for MqttClient {
     }
 
     async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
-        Ok(Box::new(MqttConsumer::open(Arc::clone(&self.config), interest).await?))
+        Ok(Box::new(MqttConsumer::open(Arc::clone(&self.config), &self.groups, interest).await?))
     }
 }

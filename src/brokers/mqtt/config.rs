@@ -18,6 +18,7 @@ pub struct Config {
     pub max_packet_bytes: u32,
     /// Nor can it state this one, past which Mosquitto discards messages and acknowledges them.
     pub max_qos2_in_flight: u16,
+    /// Otherwise a stream that may have missed events goes on, and has its error at its end.
     pub end_on_lost_session: bool,
 }
 
@@ -33,7 +34,7 @@ impl Config {
         let tls = Tls::from_settings(settings, url.split_once("://")?.0.eq_ignore_ascii_case("mqtts"));
         let max_packet_bytes = settings.get("max_packet_bytes").map_or(u32::MAX, NonZeroU32::get).min(LARGEST_PACKET);
         let max_qos2_in_flight = settings.get("max_qos2_in_flight").map(NonZeroU16::get);
-        let end_on_lost_session = settings.get("end_on_lost_session").unwrap_or(false);
+        let end_on_lost_session = settings.get("end_on_lost_session").unwrap_or(true);
         let (endpoint, url) = Endpoint::from_settings(url, tls, PORTS, settings)?;
         let version = match (url.path(), url.query()) {
             ("" | "/", None | Some("version=5")) => Version::V5,

@@ -15,6 +15,7 @@ use async_trait::async_trait;
 
 use self::client::MqttClient;
 use self::config::{Config, Version};
+use self::consume::Groups;
 use super::{
     Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
     OptionSpec, Settings,
@@ -50,22 +51,25 @@ const MQTT_5: Capabilities = Capabilities {
     consume_options: &[OptionSpec {
         name: "qos",
         kind: QOS,
-        about: "The highest quality of service to receive with; 1 by default.",
+        about: "The highest quality of service to receive with; 1 by default, and 0 on 3.1.1.",
     }],
 };
 
 const MQTT_3: Capabilities = Capabilities { headers: false, groups: false, ..MQTT_5 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    Some(Arc::new(Mqtt(Arc::new(Config::read(&context.url, settings)?))))
+    Some(Arc::new(Mqtt { config: Arc::new(Config::read(&context.url, settings)?), groups: Arc::default() }))
 }
 
-struct Mqtt(Arc<Config>);
+struct Mqtt {
+    config: Arc<Config>,
+    groups: Arc<Groups>,
+}
 
 #[async_trait(?Send)]
 impl Broker for Mqtt {
     fn capabilities(&self) -> &'static Capabilities {
-        match self.0.version {
+        match self.config.version {
             Version::V3 => &MQTT_3,
             Version::V5 => &MQTT_5,
         }
@@ -79,8 +83,9 @@ impl Broker for Mqtt {
     }
 
     fn check_interest(&self, interest: &Interest) -> Result<(), InvalidOption> {
-        if interest.prefetch.is_some() && self.0.version == Version::V3 {
-            return Err(InvalidOption::new("prefetch", "cannot be set on mqtt 3.1.1; it needs version 5"));
+        if interest.limit.is_some() && interest.group.is_some() {
+            let reason = "cannot be used in a group on mqtt, which deals a member its whole share and takes none back";
+            return Err(InvalidOption::new("take", reason));
         }
         names::filters(&interest.selection, interest.group.as_deref()).map(drop)
     }
@@ -96,6 +101,6 @@ impl Broker for Mqtt {
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
-        Ok(Rc::new(MqttClient::connect(Arc::clone(&self.0)).await?))
+        Ok(Rc::new(MqttClient::connect(Arc::clone(&self.config), Arc::clone(&self.groups)).await?))
     }
 }

@@ -56,6 +56,11 @@ pub fn filters(selection: &Selection, group: Option<&str>) -> Result<BTreeSet<St
     selection.topics.iter().map(filter).collect()
 }
 
+/// What follows `$share/<group>/`, or else the whole filter.
+pub fn unshared(filter: &str) -> &str {
+    filter.strip_prefix(SHARED).and_then(|rest| rest.split_once('/')).map_or(filter, |(_, filter)| filter)
+}
+
 fn check_name(name: &str) -> Result<(), InvalidOption> {
     check_text(name).map_err(|reason| InvalidOption::new("topic", reason))?;
     if name.is_empty() || name.split('/').count() > MAX_LEVELS {

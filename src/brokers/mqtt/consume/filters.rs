@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::brokers::mqtt::wire::Publish;
 
-/// Oldest first.
 #[derive(Default)]
-pub struct Filters(Vec<Filter>);
+pub struct Filters {
+    /// Oldest first.
+    current: Vec<Filter>,
+    removed: usize,
+}
 
 #[derive(Clone)]
 pub struct Filter {
@@ -17,36 +20,43 @@ pub struct Filter {
 
 impl Filters {
     pub fn add(&mut self, filter: Filter) {
-        self.0.push(filter);
+        self.current.push(filter);
     }
 
     pub fn remove(&mut self, path: &str) {
-        self.0.retain(|filter| filter.path != path);
+        self.current.retain(|filter| filter.path != path);
+        self.removed += 1;
     }
 
     pub fn to_vec(&self) -> Vec<Filter> {
-        self.0.clone()
+        self.current.clone()
     }
 
     pub fn paths(&self) -> BTreeSet<String> {
-        self.0.iter().map(|filter| filter.path.clone()).collect()
+        self.current.iter().map(|filter| filter.path.clone()).collect()
+    }
+
+    /// At most so many filters matched when the broker queued the message.
+    pub fn most_matches(&self, publish: &Publish) -> usize {
+        let topic = String::from_utf8_lossy(&publish.topic);
+        self.removed + self.current.iter().filter(|filter| matches(&filter.path, &topic)).count()
     }
 
     /// A broker may send a copy for each filter that matches, and the one for the oldest counts. So
     /// does one for a filter that has gone since: it may have been queued before the others came.
     pub fn is_spare_copy(&self, publish: &Publish) -> bool {
-        let is_current = |identifier: &usize| self.0.iter().any(|filter| filter.identifier == *identifier);
+        let is_current = |identifier: &usize| self.current.iter().any(|filter| filter.identifier == *identifier);
         if publish.subscriptions.is_empty() || !publish.subscriptions.iter().all(is_current) {
             return false;
         }
         let topic = String::from_utf8_lossy(&publish.topic);
-        let oldest = self.0.iter().find(|filter| matches(&filter.path, &topic));
+        let oldest = self.current.iter().find(|filter| matches(&filter.path, &topic));
         oldest.is_some_and(|filter| !publish.subscriptions.contains(&filter.identifier))
     }
 }
 
 /// rumqttc's own panics on a topic whose first character is not ASCII.
-fn matches(filter: &str, topic: &str) -> bool {
+pub fn matches(filter: &str, topic: &str) -> bool {
     if topic.starts_with('$') && filter.starts_with(['+', '#']) {
         return false;
     }

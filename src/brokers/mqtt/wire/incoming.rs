@@ -23,9 +23,9 @@ pub enum Incoming {
     PubRec(u16, Reason),
     PubRel(u16),
     PubComp(u16, Reason),
-    /// For a subscription with one filter.
+    /// Both for a request with one filter.
     SubAck(u16, Reason),
-    UnsubAck(u16),
+    UnsubAck(u16, Reason),
     PingResp,
     Disconnect(Reason),
 }
@@ -37,6 +37,8 @@ pub struct Publish {
     pub id: u16,
     pub qos: u8,
     pub dup: bool,
+    /// The broker had kept it, and sends it because the subscription is new.
+    pub is_retained: bool,
     pub topic: Bytes,
     pub payload: Bytes,
     pub content_type: Option<Bytes>,
@@ -78,7 +80,8 @@ impl Incoming {
             6 => Self::PubRel(id?),
             7 => Self::PubComp(id?, reason_at(2)),
             9 => Self::SubAck(id?, Reason(*body.last()?)),
-            11 => Self::UnsubAck(id?),
+            11 if version == Version::V3 => Self::UnsubAck(id?, Reason(0)),
+            11 => Self::UnsubAck(id?, Reason(*body.last()?)),
             13 => Self::PingResp,
             14 => Self::Disconnect(reason_at(0)),
             _ => return None,
@@ -104,7 +107,8 @@ impl Incoming {
 
 impl Publish {
     fn parse(first: u8, mut rest: Bytes, version: Version) -> Option<Self> {
-        let mut publish = Self { body: rest.clone(), qos: first >> 1 & 3, dup: first & 8 != 0, ..Self::default() };
+        let (dup, qos, is_retained) = (first & 8 != 0, first >> 1 & 3, first & 1 != 0);
+        let mut publish = Self { body: rest.clone(), qos, dup, is_retained, ..Self::default() };
         publish.topic = prefixed(&mut rest)?;
         publish.id = match publish.qos {
             0 => 0,
@@ -132,6 +136,8 @@ impl Publish {
 }
 
 impl Reason {
+    pub const GRANTED_QOS_0: Self = Self(0);
+    pub const CLIENT_ID_INVALID: Self = Self(0x85);
     pub const TOPIC_NAME_INVALID: Self = Self(0x90);
     pub const PACKET_TOO_LARGE: Self = Self(0x95);
     pub const PAYLOAD_FORMAT_INVALID: Self = Self(0x99);

@@ -8,7 +8,7 @@ mod incoming;
 mod outgoing;
 mod session;
 
-pub use handshake::Greeting;
+pub use handshake::{Greeting, SHORT_KEEP_ALIVE_SECONDS};
 pub use incoming::{Incoming, Publish, Reason};
 pub use outgoing::{TooLarge, qos};
-pub use session::{ANSWER_TIMEOUT, Session, silent, timer};
+pub use session::{ANSWER_TIMEOUT, LEAVE_TIMEOUT, Session, silent, timer};

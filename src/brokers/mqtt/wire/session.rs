@@ -10,14 +10,14 @@ use rumqttc::v5::mqttbytes::v5::{self, Packet};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
 
-use super::handshake::{Greeting, KEEP_ALIVE_SECONDS, Terms};
-use super::incoming::Incoming;
+use super::handshake::{Greeting, SHORT_KEEP_ALIVE_SECONDS, Terms};
+use super::incoming::{Incoming, Reason};
 use super::outgoing::{self, TooLarge};
 use crate::brokers::mqtt::config::{Config, Version};
 use crate::brokers::{BrokerError, Socket};
 
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
+pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A link without a sign of life for so many ping periods is given up. They are counted rather
 /// than timed, so that a pause of the gateway itself is not held against the broker.
 const SILENT_PERIODS: u32 = 5;
@@ -41,7 +41,15 @@ pub struct Session {
 
 impl Session {
     pub async fn open(config: &Config, greeting: &Greeting) -> Result<Self, BrokerError> {
-        timeout(ANSWER_TIMEOUT, Self::greet(config, greeting)).await.map_err(|_| silent())?
+        let greet = async |greeting: &Greeting| {
+            timeout(ANSWER_TIMEOUT, Self::greet(config, greeting)).await.map_err(|_| silent())?
+        };
+        let mut answer = greet(greeting).await?;
+        // 3.1.1 has no word for a keep-alive that is too long, so Mosquitto blames the client id.
+        if config.version == Version::V3 && matches!(answer, Err(Reason::CLIENT_ID_INVALID)) {
+            answer = greet(&Greeting { keep_alive_seconds: SHORT_KEEP_ALIVE_SECONDS, ..greeting.clone() }).await?;
+        }
+        answer.map_err(|reason| BrokerError::Unavailable(format!("the MQTT broker refused the connection: {reason}")))
     }
 
     /// Queues the packet, which leaves while [`Self::next`] waits.
@@ -92,7 +100,8 @@ impl Session {
         let _ = timeout(LEAVE_TIMEOUT, async { while self.next().await.is_ok() {} }).await;
     }
 
-    async fn greet(config: &Config, greeting: &Greeting) -> Result<Self, BrokerError> {
+    /// The inner error is the broker's refusal.
+    async fn greet(config: &Config, greeting: &Greeting) -> Result<Result<Self, Reason>, BrokerError> {
         let mut session = Self {
             version: config.version,
             terms: Terms::new(config, None),
@@ -110,14 +119,14 @@ impl Session {
             return Err(lost("it did not begin with a CONNACK"));
         };
         if reason.is_failure() {
-            return Err(BrokerError::Unavailable(format!("the MQTT broker refused the connection: {reason}")));
+            return Ok(Err(reason));
         }
         let keep_alive = properties.as_ref().and_then(|said| said.server_keep_alive).filter(|seconds| *seconds > 0);
-        let keep_alive = Duration::from_secs(keep_alive.unwrap_or(KEEP_ALIVE_SECONDS).into());
+        let keep_alive = Duration::from_secs(keep_alive.unwrap_or(greeting.keep_alive_seconds).into());
         session.ping_timer = timer(greeting.ping_period.min(keep_alive));
         session.terms = Terms::new(config, properties.as_deref());
         session.resumed = session_present;
-        Ok(session)
+        Ok(Ok(session))
     }
 
     /// Ready once more bytes have come in.
