@@ -10,6 +10,7 @@ use super::site::Seat;
 use super::{ApiError, Traffic};
 use crate::brokers::Selection;
 use crate::engine::publish::PublishPlan;
+use crate::engine::token::Reselection;
 use crate::engine::{ConsumePlan, Link};
 
 pub struct Call {
@@ -84,6 +85,10 @@ impl Call {
 
     pub fn stream_plan(&self, transport: Transport) -> Result<StreamPlan, ApiError> {
         self.grant.resolver(&self.given).stream_plan(transport, self.grant.0.rights)
+    }
+
+    pub fn resume_selection(&self, plan: &mut ConsumePlan, change: Option<&Reselection>) -> Result<(), ApiError> {
+        self.grant.resolver(&self.given).resume_selection(plan, change)
     }
 
     pub fn into_grant(self) -> Grant {

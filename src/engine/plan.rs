@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use crate::brokers::Interest;
+use crate::brokers::{Interest, Selection};
 use crate::event::DataType;
 
 #[derive(Clone, Debug)]
 pub struct ConsumePlan {
     pub interest: Interest,
+    /// What the options named, if a token has brought the selection that commands made of it.
+    pub named: Option<Selection>,
     /// It reads in a group or from a queue, so an event that it consumes reaches no other member.
     pub is_shared: bool,
     pub acks: AckMode,
@@ -25,6 +27,8 @@ pub struct ConsumePlan {
     pub data_type: Option<DataType>,
     /// Each event carries its position token as the `position` extension.
     pub positions: bool,
+    /// The transport has a field of its own for tokens, SSE's `id:`, and the caller has not turned it off.
+    pub ids: bool,
 }
 
 /// When an event counts as handed over.

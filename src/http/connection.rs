@@ -27,6 +27,7 @@ const DRAIN_GRACE: Duration = Duration::from_millis(100);
 /// until the client closes, falls silent for `LINGER_SILENCE`, or has had `LINGER_LIMIT`.
 const LINGER_SILENCE: Duration = Duration::from_secs(2);
 const LINGER_LIMIT: Duration = Duration::from_secs(30);
+const DELIVERY_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct Connection {
     pub transport: RefCell<Transport>,
@@ -191,11 +192,26 @@ impl Connection {
             }
             self.write([&[]; 3], Some(LINGER_SILENCE)).await?;
         }
+        if !is_whole && self.exchange.borrow().terms.is_http_10 {
+            return self.reset().await;
+        }
         self.transport.borrow().wire.end_output()?;
         if !matches!(ending, Ending::Idle) {
             timeout(LINGER_LIMIT, self.linger()).await??;
         }
         Ok(())
+    }
+
+    /// A close is how a complete stream ends in HTTP/1.0, which nginx speaks unless told otherwise. A reset drops
+    /// what is still on its way, so that goes first.
+    async fn reset(&self) -> io::Result<()> {
+        self.transport.borrow().wire.reset_on_close()?;
+        let delivered = async {
+            while self.transport.borrow().wire.is_delivering() {
+                monoio::time::sleep(DELIVERY_CHECK_INTERVAL).await;
+            }
+        };
+        Ok(timeout(LINGER_LIMIT, delivered).await?)
     }
 
     async fn refuse(self: &Rc<Self>, fault: &Fault) {

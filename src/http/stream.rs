@@ -16,7 +16,8 @@ const MAX_READ_AHEAD_BYTES: usize = 64 * 1024;
 /// Past that, it asks the kernel this often.
 const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Dropped without `finish`, what was written still arrives, and the connection then closes with no final chunk.
+/// Dropped without `finish`, what was written still arrives, and the connection then closes with no final chunk,
+/// or under HTTP/1.0 with a reset.
 pub struct ResponseStream {
     connection: Rc<Connection>,
     unsent_head: Option<Box<ResponseHead>>,

@@ -9,6 +9,8 @@ mod examples;
 mod manual;
 mod nginx;
 mod packages;
+#[cfg(feature = "kafka")]
+mod polyfill;
 mod program;
 mod recipes;
 mod sdks;

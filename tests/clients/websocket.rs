@@ -7,7 +7,7 @@ use crate::browser::Browser;
 
 const PAGE: &str = r#"<script>
   const results = [], events = [];
-  const socket = new WebSocket("ws://GATEWAY/jobs?acks=client&publish_results=true", "cloudevents.json");
+  const socket = new WebSocket("ws://GATEWAY/jobs?acks=client&publish_topic=jobs&publish_results=true", "cloudevents.json");
   socket.onmessage = ({ data }) => {
     const frame = JSON.parse(data);
     ("specversion" in frame ? events : results).push(frame);

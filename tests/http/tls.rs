@@ -33,7 +33,7 @@ fn a_whole_response_ends_with_close_notify_and_a_cut_one_does_not() {
         send(running, post("/hello", "Connection: close")).read_to_string(&mut text).unwrap();
         assert!(text.ends_with("hello"), "{text}");
         let cut = send(running, "GET /stream/cut HTTP/1.0\r\n\r\n").read_to_string(&mut text);
-        assert_eq!(cut.unwrap_err().kind(), ErrorKind::UnexpectedEof);
+        assert_eq!(cut.unwrap_err().kind(), ErrorKind::ConnectionReset);
         assert!(text.ends_with("so far"), "{text}");
     });
 }

@@ -1,5 +1,5 @@
 use serde_json::json;
-use testkit::{Gateway, Transport, expect_events, number};
+use testkit::{Gateway, Transport, description, expect_events, number};
 
 use crate::publish_numbers;
 
@@ -137,4 +137,40 @@ fn frames_behind_a_malformed_begin_are_not_published() {
         socket.send_text(frame);
     }
     expect_events(&mut gateway.subscribe(Transport::Ndjson, "/events/out?from=earliest"), 1..2);
+}
+
+#[test]
+fn a_worker_without_a_publish_topic_publishes_no_stray_text() {
+    let gateway = Gateway::start();
+    let mut reader = gateway.subscribe(Transport::Ndjson, "/events/jobs");
+    for acks in ["client", "next"] {
+        let mut worker = gateway.subscribe(Transport::WebSocket, &format!("/events/jobs?group={acks}&acks={acks}"));
+        for (frame, hint) in [(r#"{"akc":"1"}"#, "`ack`?"), (r#"{"NEXT":true}"#, "`next`?"), ("ack 1", "publish_topic")]
+        {
+            worker.send_text(frame);
+            let answer = worker.result();
+            assert!(answer["error"] == "bad_request" && description(&answer).contains(hint), "{answer}");
+            assert_eq!((&answer["published"], answer.get("command")), (&json!(false), Some(&json!(null))));
+        }
+    }
+    let mut worker = gateway.subscribe(Transport::WebSocket, "/events/jobs?group=g&acks=client");
+    worker.send_text(r#"{"specversion":"1.0","id":"1","source":"/s","type":"t","data":{"n":0}}"#);
+    worker.send_binary(&[0xff]);
+    expect_events(&mut reader, 0..1);
+    assert_eq!(reader.event()["data_base64"], "/w==");
+    let mut relay = gateway.subscribe(Transport::WebSocket, "/events/in?group=h&acks=client&publish_topic=jobs");
+    relay.send_text(r#"{"akc":"1"}"#);
+    assert_eq!(reader.event()["data"], json!({"akc": "1"}));
+}
+
+#[test]
+fn under_control_a_misspelt_command_is_refused_and_other_data_is_published() {
+    let gateway = Gateway::start();
+    let mut socket = gateway.subscribe(Transport::WebSocket, "/events/chat?control=true");
+    socket.send_text(r#"{"subscibe":{"topics":["news"]}}"#);
+    assert!(description(&socket.result()).contains("`subscribe`?"));
+    for data in [json!({"back": "soon"}), json!({"typing": true}), json!({"commits": 3})] {
+        socket.send_text(&data.to_string());
+        assert_eq!(socket.event()["data"], data);
+    }
 }

@@ -4,7 +4,12 @@ mod commands;
 mod feeds_are_shared;
 #[cfg(feature = "kafka")]
 mod feeds_keep_every_partition_whole;
+#[cfg(feature = "kafka")]
+mod many_partitions;
+mod no_event_passes_for_a_notice;
+mod resuming;
 mod sse;
+mod stream_ends;
 mod the_budget_is_reclaimed;
 #[cfg(feature = "kafka")]
 mod tokens_fit_their_topics;

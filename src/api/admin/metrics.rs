@@ -19,9 +19,7 @@ type RouteCounter = (&'static str, &'static str, fn(&Totals) -> u64);
 
 const ROUTE_COUNTERS: [RouteCounter; 7] = [
     ("requests", "Requests to the route.", |totals| totals.requests),
-    ("requests_refused", "Requests turned away by an access rule, a rate or a limit on streams.", |totals| {
-        totals.refused
-    }),
+    ("requests_refused", "Requests turned away whole, with nothing published or read.", |totals| totals.refused),
     ("events_published", "Events that the broker took.", |totals| totals.published),
     ("events_failed", "Events that were invalid, or that the broker did not take.", |totals| totals.failed),
     ("events_delivered", "Events written to subscribers.", |totals| totals.delivered),

@@ -12,6 +12,7 @@ use crate::engine::{Change, Control};
 use crate::event;
 
 const NAMES: [&str; 8] = ["ack", "nack", "next", "begin", "commit", "rollback", "subscribe", "unsubscribe"];
+const ACKNOWLEDGING: [&str; 3] = ["ack", "nack", "next"];
 
 #[derive(Debug, PartialEq)]
 pub enum Command {
@@ -71,6 +72,27 @@ impl Command {
         command
             .ok()
             .map(|_| Err(malformed(ApiError::bad_request(format!("`{name}` stands beside other keys: {advice}")))))
+    }
+
+    /// For text that is no command, on a socket whose frames would go to the topic that it reads: the error, if
+    /// the text was probably meant as one. From a client that `acknowledges`, all but a structured event was.
+    pub fn mistaken(text: &[u8], acknowledges: bool) -> Option<Malformed> {
+        let text = str::from_utf8(text).ok()?.trim_start_matches('\u{feff}');
+        let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+        let meant = members.first_key_value().filter(|_| members.len() == 1).and_then(|(key, value)| {
+            // `back` and `text` are a slip away from commands that only those who acknowledge have.
+            let mut names = NAMES.into_iter().filter(|name| acknowledges || !ACKNOWLEDGING.contains(name));
+            names.find(|name| is_a_slip_away(key, name) && Self::read(name, value.get()).is_ok())
+        });
+        if members.contains_key("specversion") || meant.is_none() && !acknowledges {
+            return None;
+        }
+        let hint = meant.map_or_else(|| format!("those are {}", NAMES.join(", ")), |name| format!("is it `{name}`?"));
+        let error = ApiError::bad_request(format!(
+            "the frame is no command ({hint}); to publish it, open the socket with a `publish_topic`, \
+             or send a structured event or a binary frame"
+        ));
+        Some(Malformed { error, names_begin: meant == Some("begin") })
     }
 
     pub fn unknown() -> ApiError {
@@ -159,6 +181,23 @@ impl Topics {
             ..Selection::default()
         })
     }
+}
+
+/// Whether they differ in no more than case and one letter that is added, missing, wrong or swapped with the next.
+fn is_a_slip_away(key: &str, name: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    let (mut key, mut name) = (key.as_bytes(), name.as_bytes());
+    while let ([one, key_rest @ ..], [other, name_rest @ ..]) = (key, name)
+        && one == other
+    {
+        (key, name) = (key_rest, name_rest);
+    }
+    while let ([key_rest @ .., one], [name_rest @ .., other]) = (key, name)
+        && one == other
+    {
+        (key, name) = (key_rest, name_rest);
+    }
+    key.len().max(name.len()) <= 1 || matches!((key, name), ([a, b], [c, d]) if a == d && b == c)
 }
 
 /// The answer to a command that has nothing more to say.

@@ -11,7 +11,7 @@ use ::http::header::{ACCEPT, HeaderMap, HeaderName, UPGRADE};
 use ::http::request::Parts;
 pub use inbox::command;
 
-use super::{Call, Transport};
+use super::{ApiError, Call, Transport};
 use crate::http::{Request, Responder};
 
 pub fn transport(head: &Parts) -> Transport {
@@ -42,6 +42,11 @@ pub fn serve(call: Call, request: Request, responder: Responder) -> impl Future<
             streaming.await;
         }
     }
+}
+
+async fn refuse(call: &Call, error: ApiError, responder: Responder) {
+    call.traffic().refused();
+    error.send(responder).await;
 }
 
 /// Whether a header's comma-separated list has this item, whatever its case and parameters.

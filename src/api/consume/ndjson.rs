@@ -1,26 +1,14 @@
 //! Events as lines of JSON.
 
+use super::refuse;
 use super::stream::{Dialect, Stream};
 use crate::api::{ApiError, Call, Transport};
 use crate::brokers::InvalidOption;
-use crate::engine::{Encoding, Format, Layout, Parcel, Subscription};
+use crate::engine::{Encoding, Format, Layout, Parcel, Step, Subscription};
 use crate::event::Received;
 use crate::http::Responder;
 
-static NDJSON: Dialect = Dialect {
-    content_type: "application/x-ndjson",
-    layout: &LINE,
-    heartbeat: b"\n",
-    write_batch: |parcels, encoding, out| {
-        write_array(parcels, encoding, out)?;
-        out.push(b'\n');
-        Ok(())
-    },
-    write_fault: |error, out| {
-        out.extend(error.json());
-        out.push(b'\n');
-    },
-};
+struct Ndjson(Encoding);
 
 static LINE: Layout = Layout {
     shows_token: false,
@@ -38,17 +26,46 @@ static ELEMENT: Layout = Layout { shows_token: false, write: write_element };
 pub async fn open(call: Call, responder: Responder) -> Option<Stream> {
     let subscribed = async {
         let plan = call.stream_plan(Transport::Ndjson)?.consume.expect("only a WebSocket can do without consuming");
-        let subscription = Subscription::open(call.link(), &plan, plan.positions).await.map_err(ApiError::consuming)?;
+        let subscription = Subscription::open(call.link(), &plan).await.map_err(ApiError::consuming)?;
         if plan.positions {
             subscription.start_token()?;
         }
         Ok::<_, ApiError>((plan, subscription))
     };
     match subscribed.await {
-        Ok((plan, subscription)) => Some(Stream::new(&NDJSON, call, &plan, subscription, responder)),
+        Ok((plan, subscription)) => {
+            let dialect = Box::new(Ndjson(Encoding::new(&LINE, &plan)));
+            Some(Stream::new(dialect, call, &plan, subscription, responder))
+        }
         Err(error) => {
-            error.send(responder).await;
+            refuse(&call, error, responder).await;
             None
+        }
+    }
+}
+
+impl Dialect for Ndjson {
+    fn content_type(&self) -> &'static str {
+        "application/x-ndjson"
+    }
+
+    fn write_step(&mut self, step: &Step, out: &mut Vec<u8>) -> Result<(), InvalidOption> {
+        match step {
+            Step::Events(parcels) => parcels.iter().try_for_each(|parcel| parcel.write(&self.0, out))?,
+            Step::Batch(parcels) => {
+                write_array(parcels, &self.0, out)?;
+                out.push(b'\n');
+            }
+            Step::Heartbeat => out.push(b'\n'),
+            Step::Reselected(_) | Step::End => {}
+        }
+        Ok(())
+    }
+
+    fn write_end(&mut self, fault: Option<&ApiError>, out: &mut Vec<u8>) {
+        if let Some(fault) = fault {
+            out.extend(fault.json());
+            out.push(b'\n');
         }
     }
 }

@@ -10,22 +10,21 @@ use ::http::header::{CACHE_CONTROL, HeaderValue};
 use super::inbox::{Inbox, Posted};
 use crate::api::{ApiError, Call, Grant};
 use crate::brokers::InvalidOption;
-use crate::engine::{AckMode, ConsumePlan, Encoding, Format, Layout, Parcel, Step, Subscription, budget};
+use crate::engine::{AckMode, ConsumePlan, Format, Step, Subscription, budget};
 use crate::http::{Responder, ResponseStream};
 
 /// How long a client that is being sent away has to take the last bytes.
 pub const FAREWELL: Duration = Duration::from_secs(2);
 
 /// What differs between the two.
-pub struct Dialect {
-    pub content_type: &'static str,
-    pub layout: &'static Layout,
-    pub heartbeat: &'static [u8],
-    pub write_batch: WriteBatch,
-    pub write_fault: fn(&ApiError, &mut Vec<u8>),
-}
+pub trait Dialect {
+    fn content_type(&self) -> &'static str;
 
-type WriteBatch = fn(&[Parcel], &Encoding, &mut Vec<u8>) -> Result<(), InvalidOption>;
+    fn write_step(&mut self, step: &Step, out: &mut Vec<u8>) -> Result<(), InvalidOption>;
+
+    /// Appends what follows the last step, with the fault if the client is to be told of one.
+    fn write_end(&mut self, fault: Option<&ApiError>, out: &mut Vec<u8>);
+}
 
 pub struct Stream {
     response: ResponseStream,
@@ -35,8 +34,8 @@ pub struct Stream {
 
 /// All but the response, so that it can be tended while a write waits.
 struct Supply {
-    dialect: &'static Dialect,
-    encoding: Encoding,
+    dialect: Box<dyn Dialect>,
+    format: Format,
     subscription: Subscription,
     inbox: Option<Box<Inbox>>,
     grant: Grant,
@@ -51,7 +50,7 @@ enum Stop {
 
 impl Stream {
     pub fn new(
-        dialect: &'static Dialect,
+        dialect: Box<dyn Dialect>,
         call: Call,
         plan: &ConsumePlan,
         subscription: Subscription,
@@ -63,11 +62,11 @@ impl Stream {
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
         inbox.as_ref().inspect(|inbox| inbox.announce(headers));
-        let response = responder.stream(StatusCode::OK, dialect.content_type);
+        let response = responder.stream(StatusCode::OK, dialect.content_type());
         if plan.acks == AckMode::AfterWrite {
             response.keep_little_unsent();
         }
-        let supply = Supply { dialect, encoding: Encoding::new(dialect.layout, plan), subscription, inbox, grant };
+        let supply = Supply { dialect, format: plan.format, subscription, inbox, grant };
         Self { response, opening: Vec::new(), supply: Box::new(supply) }
     }
 
@@ -142,17 +141,21 @@ impl Stream {
 
     async fn end(self, stop: Stop) {
         let Self { mut response, supply, .. } = self;
-        let Supply { dialect, encoding, subscription, inbox, .. } = *supply;
+        let Supply { mut dialect, format, subscription, inbox, .. } = *supply;
         drop(inbox);
+        let mut last = Vec::new();
         let fault = match (stop, subscription.close().await) {
             (Stop::Gone, _) => return,
-            (Stop::AsAsked, Ok(())) => return drop(response.finish(Vec::new()).await),
+            (Stop::AsAsked, Ok(())) => {
+                dialect.write_end(None, &mut last);
+                return drop(response.finish(last).await);
+            }
             (Stop::AsAsked, Err(error)) => ApiError::consuming(error),
             (Stop::Fault(fault), _) => *fault,
         };
-        if encoding.format() != Format::Raw {
-            let mut last = Vec::new();
-            (dialect.write_fault)(&fault, &mut last);
+        // Raw data may look like anything, so there only the missing final chunk tells of the fault.
+        dialect.write_end((format != Format::Raw).then_some(&fault), &mut last);
+        if !last.is_empty() {
             // A client that is ended for being slow needs time to reach the reason.
             let patience = if fault.code() == "slow_consumer" { 30 * FAREWELL } else { FAREWELL };
             let _ = monoio::time::timeout(patience, response.write(last)).await;
@@ -162,20 +165,14 @@ impl Stream {
 
 impl Supply {
     /// The bytes of a step, and the number of events in them.
-    fn encode(&self, step: Step) -> Result<(Vec<u8>, u64), Stop> {
-        let mut out = Vec::with_capacity(step.size_hint());
-        let events = match step {
-            Step::Events(parcels) => {
-                parcels.iter().try_for_each(|parcel| parcel.write(&self.encoding, &mut out)).map_err(Stop::fault)?;
-                parcels.len()
-            }
-            Step::Batch(parcels) => {
-                (self.dialect.write_batch)(&parcels, &self.encoding, &mut out).map_err(Stop::fault)?;
-                parcels.len()
-            }
-            Step::Heartbeat => return Ok((self.dialect.heartbeat.to_vec(), 0)),
+    fn encode(&mut self, step: Step) -> Result<(Vec<u8>, u64), Stop> {
+        let events = match &step {
+            Step::Events(parcels) | Step::Batch(parcels) => parcels.len(),
+            Step::Heartbeat | Step::Reselected(_) => 0,
             Step::End => return Err(Stop::AsAsked),
         };
+        let mut out = Vec::with_capacity(step.size_hint());
+        self.dialect.write_step(&step, &mut out).map_err(Stop::fault)?;
         Ok((out, events as u64))
     }
 

@@ -6,7 +6,8 @@ use super::values::Values;
 use super::{Resolver, Side, table};
 use crate::api::route::AllowedTopics;
 use crate::api::{ApiError, Transport};
-use crate::brokers::{Acks, Interest, InvalidOption, Partition, Pattern, Selection, Start};
+use crate::brokers::{Acks, Interest, InvalidOption, Partition, Pattern, Position, Selection, Start};
+use crate::engine::token::Bookmark;
 use crate::engine::{AckMode, Batching, ConsumePlan, Format, token};
 
 const MAX_IN_FLIGHT: usize = 100;
@@ -51,7 +52,9 @@ impl Resolver<'_> {
         let needed = take.and_then(|take| usize::try_from(take.saturating_add(drop)).ok()).unwrap_or(usize::MAX);
         let max_open = if client_acks { max_in_flight.min(needed.max(1)) } else { OPEN_DELIVERIES.max(one_batch) };
         let commands = client_acks || values.flag("control") == Some(true);
-        let interest = self.interest(&values)?;
+        let Bookmark { position, reselection } =
+            values.text("after").map(token::decode).transpose()?.unwrap_or_default();
+        let interest = self.interest(&values, values.get("after").map(|_| position))?;
         let is_shared = interest.group.is_some()
             || self.broker().acks != Acks::Never && !self.route.connection.broker().is_broadcast(&interest);
         let can_return = is_shared && self.broker().acks != Acks::Never;
@@ -69,8 +72,9 @@ impl Resolver<'_> {
             values.rule_out(&["positions"], &reason)?;
         }
         let heartbeat = wait(&values, "heartbeat").or((transport == Transport::Sse).then_some(SSE_HEARTBEAT));
-        Ok(ConsumePlan {
+        let mut plan = ConsumePlan {
             interest,
+            named: None,
             is_shared,
             acks,
             commands,
@@ -85,7 +89,10 @@ impl Resolver<'_> {
             format,
             data_type: values.data_type(),
             positions: values.flag("positions") == Some(true),
-        })
+            ids: transport == Transport::Sse && values.flag("positions") != Some(false),
+        };
+        self.resume_selection(&mut plan, reselection.as_ref())?;
+        Ok(plan)
     }
 
     /// Holds what a live command adds to the rules that the same options would have met.
@@ -131,7 +138,7 @@ impl Resolver<'_> {
     }
 
     /// What to read and from where, for a subscriber who neither acknowledges nor stops.
-    fn interest(&self, values: &Values<'_>) -> Result<Interest, ApiError> {
+    fn interest(&self, values: &Values<'_>, after: Option<Position>) -> Result<Interest, ApiError> {
         if !values.names_a_place() && values.flag("control") != Some(true) {
             return Err(InvalidOption::new("topic", "is required: nothing says what to read").into());
         }
@@ -143,7 +150,7 @@ impl Resolver<'_> {
             let reason = "cannot go with `group`: a group decides for itself what each member reads";
             return Err(InvalidOption::new(other.name, reason).into());
         }
-        let (start, offset_to) = (start(values)?, values.number::<u64>("offset_to"));
+        let (start, offset_to) = (after.map_or_else(|| start(values), Start::After), values.number::<u64>("offset_to"));
         if matches!((&start, offset_to), (&Start::Offset(first), Some(last)) if last < first) {
             return Err(InvalidOption::new("offset_to", "is before `offset_from`").into());
         }
@@ -207,14 +214,11 @@ fn list<'a>(values: &'a Values<'_>, option: &str) -> Result<Vec<&'a str>, Invali
     if items.is_empty() { Err(InvalidOption::new(option, "lists nothing")) } else { Ok(items) }
 }
 
-fn start(values: &Values<'_>) -> Result<Start, InvalidOption> {
-    if let Some(after) = values.text("after") {
-        return token::decode(after).map(Start::After);
-    }
-    Ok((values.number("from_timestamp").map(Start::Timestamp))
+fn start(values: &Values<'_>) -> Start {
+    (values.number("from_timestamp").map(Start::Timestamp))
         .or_else(|| values.number("offset_from").map(Start::Offset))
         .or_else(|| values.string("from_id").map(Start::EntryId))
-        .unwrap_or(if values.text("from") == Some("earliest") { Start::Earliest } else { Start::Latest }))
+        .unwrap_or(if values.text("from") == Some("earliest") { Start::Earliest } else { Start::Latest })
 }
 
 fn wait(values: &Values<'_>, option: &str) -> Option<Duration> {

@@ -5,12 +5,18 @@ use std::borrow::Cow;
 use ::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
+use crate::api::{Transport, consume};
 use crate::brokers::InvalidOption;
 
 const PREFIX: &str = "x-ca-event-broker-opts-";
 
 /// The query parameter that carries credentials for browsers. It is no option.
 pub const ACCESS_TOKEN: &str = "access_token";
+
+/// The query parameter in which polyfills of `EventSource` send `Last-Event-ID`, in any letter case.
+pub const LAST_EVENT_ID: &str = "lastEventId";
+/// jQuery and others add it to get past caches.
+const CACHE_BUSTER: &str = "_";
 
 /// More than any call can use, and few enough to compare each with each.
 const MAX_OPTIONS: usize = 128;
@@ -25,7 +31,9 @@ impl Given {
         for pair in head.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let name = decode(name, name)?.to_ascii_lowercase();
-            if name != ACCESS_TOKEN {
+            // Any other transport would not resume from it, and so refuses it.
+            let resumes = name.eq_ignore_ascii_case(LAST_EVENT_ID) && consume::transport(head) == Transport::Sse;
+            if name != ACCESS_TOKEN && name != CACHE_BUSTER && !resumes {
                 given.push(name.strip_prefix(PREFIX).unwrap_or(&name), &decode(&name, value)?)?;
             }
         }

@@ -7,13 +7,14 @@ mod groups;
 mod peek;
 mod publish;
 mod resolve;
+mod resume;
 mod socket;
 mod table;
 mod unused;
 mod values;
 
 pub use defaults::{Defaults, Layer, Overrides};
-pub(super) use given::ACCESS_TOKEN;
+pub(super) use given::{ACCESS_TOKEN, LAST_EVENT_ID};
 pub use groups::tenants_share_groups;
 pub use resolve::try_defaults;
 pub use table::{Side, available};

@@ -56,7 +56,7 @@ const GENERIC: &[Generic] = &[
     option("partition", CONSUME, Integer { min: 0, max: i32::MAX as i64 }, "Read only this partition.").needs(|broker| broker.replay.contains(&Replay::OffsetRange)),
     option("from_id", CONSUME, Text, "Start at this entry id.").needs(|broker| broker.replay.contains(&Replay::EntryId)),
     option("after", CONSUME, Text, "Resume right after this position token.").needs(|broker| broker.positions),
-    option("positions", CONSUME, Flag, "Add each event's position token as the `position` extension."),
+    option("positions", CONSUME, Flag, "Add each event's position token as `position`; `false` leaves out SSE ids."),
     option("delivery", CONSUME, OneOf(&["at-most-once", "at-least-once"]), "Acknowledge before or after the event is written."),
     option("acks", CONSUME, OneOf(&["auto", "client", "next"]), "Who acknowledges: the gateway, the client by id, or the client by asking for the next."),
     option("max_in_flight", CONSUME, COUNT, "How many events may wait for the client's acknowledgement.").needs(|broker| broker.acks != Acks::Never),

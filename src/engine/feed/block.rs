@@ -45,6 +45,10 @@ impl Block {
         &self.deliveries
     }
 
+    pub fn partitions(&self) -> usize {
+        self.start.as_ref().map_or(0, |start| start.len())
+    }
+
     pub fn write(&self, index: usize, encoding: &Encoding, out: &mut Vec<u8>) -> Result<(), InvalidOption> {
         let needs_token = encoding.wants_tokens() && self.start.is_some();
         if let Some(encoded) = (self.crowded || needs_token).then(|| self.encoded(encoding)).flatten() {
@@ -60,7 +64,7 @@ impl Block {
     pub fn token(&self, index: usize) -> Result<Option<String>, InvalidOption> {
         let mut position = self.start.as_deref().cloned();
         self.deliveries[..=index].iter().for_each(|delivery| pass(&mut position, delivery));
-        position.as_ref().map(token::encode).transpose()
+        position.as_ref().map(|position| token::encode(position, None)).transpose()
     }
 
     fn encoded(&self, encoding: &Encoding) -> Option<&Encoded> {
@@ -73,7 +77,7 @@ impl Block {
         let mut bytes = Vec::with_capacity(self.bytes);
         let ends = self.deliveries.iter().map(|delivery| {
             pass(&mut position, delivery);
-            let token = position.as_ref().map(token::encode).transpose()?;
+            let token = position.as_ref().map(|position| token::encode(position, None)).transpose()?;
             encoding.write(&delivery.message, token.as_deref(), &mut bytes);
             Ok(bytes.len())
         });

@@ -61,12 +61,19 @@ impl Pump {
                 }
                 fetched = consumer.fetch(self.key.max_open as usize), if is_wanted => {
                     let fetched = fetched?;
+                    let has_ended = fetched.ended;
                     let tags: Vec<Tag> = fetched.deliveries.iter().map(|delivery| delivery.tag).collect();
                     feed.ring.lock().append(fetched, feed.readers.load(SeqCst) > 1);
                     if !tags.is_empty() {
                         feed.changes.send_replace(());
                         self.trim();
                         consumer.ack(&tags).await?;
+                    }
+                    if has_ended {
+                        self.connection.feeds().retire(&self.key, feed);
+                        feed.ring.lock().has_ended = true;
+                        feed.changes.send_replace(());
+                        break;
                     }
                     // A consumer with a backlog is always ready, and the thread serves others too.
                     tokio::task::coop::consume_budget().await;

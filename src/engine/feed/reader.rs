@@ -25,6 +25,7 @@ pub struct FeedReader {
     /// The search for a new feed after falling behind, kept here so that a read can be dropped.
     moving: Option<LocalBoxFuture<'static, Result<Place, BrokerError>>>,
     wants_tokens: bool,
+    has_ended: bool,
 }
 
 struct Place {
@@ -43,7 +44,7 @@ impl FeedReader {
         let key = Interest { start: Start::Latest, limit: None, max_open: FETCH_EVENTS, ..interest.clone() };
         let place = Place::find(Rc::clone(link), Arc::new(key), interest.start.clone()).await?;
         token::check_resumed(&interest.start, place.position.as_deref())?;
-        Ok(Self { link: Rc::clone(link), place, moving: None, wants_tokens })
+        Ok(Self { link: Rc::clone(link), place, moving: None, wants_tokens, has_ended: false })
     }
 
     pub fn position(&self) -> Option<&Position> {
@@ -54,13 +55,18 @@ impl FeedReader {
         &self.link
     }
 
+    /// It has read all that its topics will ever hold.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
     /// It has fallen behind its feed, and is looking for another.
     pub fn is_moving(&self) -> bool {
         self.moving.is_some()
     }
 
-    /// Waits for events and adds about `max_bytes` at most to `out`, or for a change in [`Self::is_moving`].
-    /// Dropping the future loses nothing.
+    /// Waits for events and adds about `max_bytes` at most to `out`, or for the end, or for a change in
+    /// [`Self::is_moving`]. Dropping the future loses nothing.
     pub async fn read(&mut self, max_bytes: usize, out: &mut VecDeque<Parcel>) -> Result<(), BrokerError> {
         if let Some(moving) = &mut self.moving {
             let place = moving.await;
@@ -75,7 +81,7 @@ impl FeedReader {
         loop {
             let next_block = self.place.next_block;
             self.read_ring(max_bytes, out)?;
-            if out.len() > had || self.is_moving() {
+            if out.len() > had || self.has_ended || self.is_moving() {
                 return Ok(());
             }
             if self.place.next_block == next_block && !self.move_to_better_feed() {
@@ -98,7 +104,7 @@ impl FeedReader {
                 *is_astride = !has_reached(start, ours);
             }
             match position {
-                Some(ours) if *is_astride => read_astride(block, Arc::make_mut(ours), self.wants_tokens, out)?,
+                Some(ours) if *is_astride => read_astride(block, Arc::make_mut(ours), self.wants_tokens, out),
                 _ => {
                     out.extend((0..block.deliveries().len()).map(|index| Parcel::shared(Arc::clone(block), index)));
                     position.clone_from(&block.end);
@@ -116,7 +122,8 @@ impl FeedReader {
         }
         *position = ring.head();
         *is_astride = false;
-        ring.failure.clone().map_or(Ok(()), Err)
+        self.has_ended = ring.has_ended;
+        ring.failure.clone().filter(|_| !ring.has_ended).map_or(Ok(()), Err)
     }
 
     fn move_to_better_feed(&mut self) -> bool {
@@ -179,17 +186,9 @@ impl Place {
 }
 
 /// Takes the events of the block that lie after `position`, each with a token of this reader's own.
-fn read_astride(
-    block: &Block,
-    position: &mut Position,
-    wants_tokens: bool,
-    out: &mut VecDeque<Parcel>,
-) -> Result<(), BrokerError> {
-    for delivery in block.deliveries() {
-        if delivery.mark.as_ref().is_none_or(|mark| token::advance(position, mark)) {
-            let token = wants_tokens.then(|| token::encode(position)).transpose()?;
-            out.push_back(Parcel::own(delivery.clone(), token));
-        }
-    }
-    Ok(())
+fn read_astride(block: &Block, position: &mut Position, wants_tokens: bool, out: &mut VecDeque<Parcel>) {
+    let start = wants_tokens.then(|| position.clone());
+    let deliveries = block.deliveries().iter();
+    let unread = deliveries.filter(|delivery| delivery.mark.as_ref().is_none_or(|mark| token::advance(position, mark)));
+    out.extend(Parcel::own(unread.cloned().collect(), start, None));
 }

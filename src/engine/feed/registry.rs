@@ -97,6 +97,7 @@ fn entry_for(feed: &Feed, start: &Start) -> Option<Entry> {
     let ring = feed.ring.lock();
     if let Start::After(position) = start
         && let Some(block) = ring.find(position)
+        && ring.recognises(position)
     {
         return Some(Entry::Block(block));
     }

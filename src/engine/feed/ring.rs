@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Block;
 use super::block::pass;
-use crate::brokers::{BrokerError, Fetched, Position};
+use crate::brokers::{BrokerError, Cursor, Fetched, Lane, Position};
 use crate::engine::budget::Charge;
 use crate::engine::token::{advance, has_reached};
 
@@ -22,7 +22,9 @@ pub(super) struct Ring {
     charge: Charge,
     /// The subscription is in place.
     pub is_open: bool,
-    /// Why nothing follows the last block.
+    /// The topics are complete with the last block.
+    pub has_ended: bool,
+    /// Why else nothing follows it.
     pub failure: Option<BrokerError>,
     /// A better feed has the same events, and readers should move there.
     pub is_superseded: bool,
@@ -67,6 +69,26 @@ impl Ring {
             .then(|| self.first + self.blocks.partition_point(is_read) as u64)
     }
 
+    /// Whether a caller's position is from this feed's history. One from a topic that has been made again, or
+    /// truncated, can lie within the ring too, and only the broker can judge it.
+    pub fn recognises(&self, position: &Position) -> bool {
+        position.iter().all(|(lane, cursor)| self.recognises_cursor(lane, *cursor))
+    }
+
+    fn recognises_cursor(&self, lane: &Lane, cursor: Cursor) -> bool {
+        let on_lane = |position: &Option<Arc<Position>>| position.as_ref().and_then(|known| known.get(lane).copied());
+        // What tells histories apart either follows the first word, or is that word and so keeps it out of range.
+        if on_lane(&self.head).is_some_and(|head| head.0[1..] == cursor.0[1..]) || on_lane(&self.base) == Some(cursor) {
+            return true;
+        }
+        let reaching = self.blocks.partition_point(|block| on_lane(&block.end) < Some(cursor));
+        self.blocks.get(reaching).is_some_and(|block| {
+            let mut marks = block.deliveries().iter().filter_map(|delivery| delivery.mark.as_ref());
+            [on_lane(&block.start), on_lane(&block.end)].contains(&Some(cursor))
+                || marks.any(|mark| mark.cursor == cursor && mark.lane == *lane)
+        })
+    }
+
     pub fn append(&mut self, fetched: Fetched, crowded: bool) {
         let start = self.head.clone();
         let mut position = start.as_deref().cloned();
@@ -98,5 +120,42 @@ impl Ring {
         // Once as messages, and once more encoded.
         self.charge.set(self.bytes * 2);
         evicted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::brokers::{Delivery, Mark, Tag};
+
+    fn lane() -> Lane {
+        Lane { topic: "orders".into(), partition: 0 }
+    }
+
+    fn at(words: [u64; 3]) -> Position {
+        [(lane(), Cursor(words))].into()
+    }
+
+    fn ring(cursor: impl Fn(u64) -> [u64; 3]) -> Ring {
+        let mut ring = Ring::default();
+        ring.open(Some(at(cursor(0))));
+        for offsets in [1..4, 4..7, 7..10] {
+            let mark = |offset| Some(Mark { lane: lane(), cursor: Cursor(cursor(offset)) });
+            let delivery = |offset| Delivery { message: Default::default(), tag: Tag(offset), mark: mark(offset) };
+            ring.append(offsets.map(delivery).collect::<Vec<_>>().into(), false);
+        }
+        ring
+    }
+
+    #[test]
+    fn a_position_within_the_ring_but_of_another_history_is_not_recognised() {
+        let by_topic_id = ring(|offset| [offset, 0, 77]);
+        let by_message_hash = ring(|offset| [offset, offset * 31, 0]);
+        for offset in 1..9 {
+            assert!(by_topic_id.recognises(&at([offset, 0, 77])));
+            assert!(by_message_hash.recognises(&at([offset, offset * 31, 0])));
+            assert!(by_topic_id.find(&at([offset, 0, 76])).is_some() && !by_topic_id.recognises(&at([offset, 0, 76])));
+            assert!(!by_message_hash.recognises(&at([offset, 5, 0])));
+        }
     }
 }

@@ -19,6 +19,7 @@ use timer::sleep_until;
 
 use super::budget::{self, Charge};
 use super::feed::FeedReader;
+use super::token::Bookmark;
 use super::{AckMode, ConsumePlan, Link, Parcel, token};
 use crate::brokers::{BrokerError, Fetched, InvalidOption};
 
@@ -50,14 +51,17 @@ pub enum Step {
     /// Events that go out as one array.
     Batch(Vec<Parcel>),
     Heartbeat,
+    /// The topics have changed, and a client that resumes by itself needs a token that says so.
+    Reselected(Box<Bookmark>),
     /// The subscription has ended as asked.
     End,
 }
 
 impl Subscription {
     /// Resolves once the subscription is in place. Its clocks start then.
-    pub async fn open(link: &Rc<Link>, plan: &ConsumePlan, wants_tokens: bool) -> Result<Self, BrokerError> {
+    pub async fn open(link: &Rc<Link>, plan: &ConsumePlan) -> Result<Self, BrokerError> {
         link.require_connected()?;
+        let wants_tokens = plan.positions || plan.ids;
         let source = if can_share(link, plan) {
             Source::Feed(FeedReader::open(link, &plan.interest, wants_tokens).await?)
         } else {
@@ -80,11 +84,11 @@ impl Subscription {
 
     /// Before the first step: the token of the start, if the subscription has positions.
     pub fn start_token(&self) -> Result<Option<String>, InvalidOption> {
-        let position = match &self.source {
-            Source::Feed(reader) => reader.position(),
-            Source::Own(control) => control.position(),
+        let (position, reselection) = match &self.source {
+            Source::Feed(reader) => (reader.position(), None),
+            Source::Own(control) => (control.position(), control.reselection()),
         };
-        position.map(token::encode).transpose()
+        position.map(|position| token::encode_start(position, reselection)).transpose()
     }
 
     /// `None` on a feed, which takes no commands.
@@ -98,6 +102,11 @@ impl Subscription {
     /// Dropping the future loses nothing.
     pub async fn next_step(&mut self) -> Result<Step, BrokerError> {
         loop {
+            if self.queue.is_empty()
+                && let Some(bookmark) = self.control().and_then(Control::take_bookmark)
+            {
+                return Ok(Step::Reselected(Box::new(bookmark)));
+            }
             let (fetch, until) = match self.decide()? {
                 Move::Send(count) => return Ok(self.hand_over(count)),
                 Move::Heartbeat => return Ok(Step::Heartbeat),
@@ -140,27 +149,29 @@ impl Subscription {
     fn decide(&mut self) -> Result<Move, BrokerError> {
         let now = Instant::now();
         let next_due = self.return_overdue(now, false);
-        let (mut window, mut has_ended, mut awaits_client, mut open_events) = (usize::MAX, false, false, 0);
-        match &mut self.source {
+        let (mut window, mut awaits_client, mut open_events) = (usize::MAX, false, 0);
+        let has_ended = match &mut self.source {
             Source::Own(control) => {
                 control.failure.clone().map_or(Ok(()), Err)?;
                 if self.pace.is_sated() && control.is_mid_batch {
                     self.pace.take_one_more();
                 }
                 let most = if control.sends_singly() && !self.pace.is_batching() { 1 } else { usize::MAX };
-                (window, has_ended) = (control.window().min(most), control.has_ended());
+                window = control.window().min(most);
                 (awaits_client, open_events) = (control.awaits_client(), control.open_events());
+                control.has_ended()
             }
             Source::Feed(reader) => {
                 if std::mem::replace(&mut self.is_changing_feed, reader.is_moving()) || self.is_changing_feed {
                     self.pace.await_backlog(now);
                 }
+                reader.has_ended()
             }
-        }
+        };
         let is_spent = self.pace.is_sated() || has_ended && self.queue.is_empty();
         let was_blocked = std::mem::replace(&mut self.is_blocked, window == 0 && !is_spent);
         let has_answered = std::mem::replace(&mut self.open_events, open_events) > open_events;
-        if was_blocked || is_spent && has_answered {
+        if was_blocked || has_answered {
             self.pace.resumed(now);
         }
         if let Some(failure) = self.failure.as_ref().filter(|_| self.queue.is_empty() || window == 0) {
@@ -236,7 +247,7 @@ impl Step {
     pub fn size_hint(&self) -> usize {
         match self {
             Self::Events(parcels) | Self::Batch(parcels) => parcels.iter().map(Parcel::size).sum(),
-            Self::Heartbeat | Self::End => 0,
+            Self::Heartbeat | Self::Reselected(_) | Self::End => 0,
         }
     }
 }
@@ -263,6 +274,7 @@ fn can_share(link: &Link, plan: &ConsumePlan) -> bool {
     connection.limits().share_feeds
         && plan.acks == AckMode::BeforeWrite
         && !plan.commands
+        && plan.named.is_none()
         && interest.group.is_none()
         && interest.offset_to.is_none()
         && connection.broker().is_broadcast(interest)

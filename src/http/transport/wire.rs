@@ -97,6 +97,19 @@ impl Wire {
         SockRef::from(&self.fd()).set_tcp_notsent_lowat(LITTLE_UNSENT_BYTES)
     }
 
+    pub fn reset_on_close(&self) -> io::Result<()> {
+        SockRef::from(&self.fd()).set_linger(Some(std::time::Duration::ZERO))
+    }
+
+    /// Whether the client is there and has yet to receive some of what was written.
+    #[expect(unsafe_code, reason = "rustix has no function for SIOCOUTQ")]
+    pub fn is_delivering(&self) -> bool {
+        const SIOCOUTQ: rustix::ioctl::Opcode = 0x5411;
+        // SAFETY: on a TCP socket this request writes one `int`, and nothing else.
+        let unreceived = unsafe { rustix::ioctl::ioctl(self.fd(), rustix::ioctl::Getter::<SIOCOUTQ, i32>::new()) };
+        unreceived.is_ok_and(|bytes| bytes > 0) && !self.has_hung_up()
+    }
+
     pub fn end_output(&self) -> io::Result<()> {
         Ok(rustix::net::shutdown(self.fd(), Shutdown::Write)?)
     }

@@ -1,9 +1,10 @@
 //! Changing a subscription while it runs.
 
 use serde_json::{Value, json};
-use testkit::{Subscriber, expect_events, sorted, unique};
+use sluicegate::brokers::Capabilities;
+use testkit::{Subscriber, Transport, expect_events, sorted, unique};
 
-use crate::case::{Case, case};
+use crate::case::{Case, case, has_acks};
 use crate::fixture::{Place, Usage};
 use crate::rig::{QUIET, Rig};
 
@@ -11,6 +12,8 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(topics_come_and_go),
         case!(a_topic_that_stays_loses_and_repeats_nothing),
+        case!(last_event_id_goes_on_with_the_topics_that_commands_left).over(&[Transport::Sse]),
+        case!(after_goes_on_with_the_topics_that_commands_left).when(|broker| broker.positions && !has_queues(broker)),
         case!(partitions_come_and_go).when(|broker| broker.partitions),
         case!(patterns_leave_in_the_order_of_their_cover).when(|broker| broker.patterns),
         case!(a_pattern_is_refused).when(|broker| !broker.patterns),
@@ -48,6 +51,50 @@ fn a_topic_that_stays_loses_and_repeats_nothing(rig: &Rig) {
     }
     expect_events(&mut subscriber, 0..160);
     rig.expect_nothing_more(&mut subscriber, &staying);
+}
+
+/// No event comes between the commands and the reconnect, so only they can have moved the id.
+fn last_event_id_goes_on_with_the_topics_that_commands_left(rig: &Rig) {
+    let [first, second] = [(); 2].map(|()| rig.topic(&unique("suite")));
+    let mut browser = rig.subscribe(&first, "control=true");
+    while browser.frame().name.as_deref() != Some("subscription") {}
+    for (verb, topic) in [("subscribe", &second), ("unsubscribe", &first)] {
+        browser.command_ok(&json!({verb: {"topics": [topic.name]}}));
+        while browser.frame().id.is_none() {}
+    }
+    let keeps_events = rig.broker.positions || has_queues(rig.broker);
+    for number in 0..2 {
+        let request = rig.get(&first, "control=true").header("Last-Event-ID", browser.last_event_id().expect("an id"));
+        // So that the old stream takes nothing from a queue while the gateway has not yet seen it go.
+        browser.command_ok(&json!({"unsubscribe": {"topics": [second.name]}}));
+        let publish = || [(&first, 100), (&second, number)].map(|(topic, n)| rig.publish(topic, n..n + 1));
+        keeps_events.then(publish);
+        browser = request.subscribe(Transport::Sse);
+        if !keeps_events {
+            assert_eq!(browser.message().name.as_deref(), Some("position_expired"));
+            publish();
+        }
+        expect_events(&mut browser, number..number + 1);
+    }
+    rig.expect_nothing_more(&mut browser, &second);
+}
+
+fn after_goes_on_with_the_topics_that_commands_left(rig: &Rig) {
+    let [first, second] = [(); 2].map(|()| rig.topic(&unique("suite")));
+    let mut subscriber = rig.subscribe(&first, "control=true&positions=true");
+    subscriber.command_ok(&json!({"subscribe": {"topics": [second.name]}}));
+    rig.publish(&first, 0..1);
+    let mut last = subscriber.event();
+    for number in 1..3 {
+        rig.publish(&second, number..number + 1);
+        let request = rig.get(&first, "positions=true").option("after", last["position"].as_str().expect("a token"));
+        last = expect_events(&mut request.subscribe(rig.transport), number..number + 1).remove(0);
+    }
+}
+
+/// Its topics are queues, which hold events and have no positions.
+fn has_queues(broker: &Capabilities) -> bool {
+    has_acks(broker) && !broker.groups
 }
 
 fn partitions_come_and_go(rig: &Rig) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use testkit::{Subscriber, Transport, expect_events, sorted};
 
-use crate::case::{Case, case};
+use crate::case::{Case, case, has_acks};
 use crate::fixture::{Hosting, Place, Usage};
 use crate::rig::Rig;
 
@@ -19,8 +19,9 @@ pub fn cases() -> Vec<Case> {
         case!(a_token_of_another_process_has_expired).once().when_in_gateway(true),
     ];
     let others = [
-        Case::new("last_event_id_is_ignored", |rig| is_ignored(rig, Usage::Broadcast)).when(|broker| !broker.positions),
-        Case::new("last_event_id_is_ignored_in_a_group", |rig| is_ignored(rig, Usage::Shared))
+        Case::new("last_event_id_without_positions_is_told_of_the_gap", |rig| goes_on(rig, Usage::Broadcast))
+            .when(|broker| !broker.positions),
+        Case::new("last_event_id_leaves_a_group_where_it_is", |rig| goes_on(rig, Usage::Shared))
             .when(|broker| broker.groups),
     ];
     let with_positions = with_positions.map(|case| case.when(|broker| broker.positions));
@@ -107,10 +108,13 @@ fn a_token_of_another_process_has_expired(rig: &Rig) {
     expect_events(&mut browser, 0..3);
 }
 
-/// Without positions the `id:` is the event's own, and sending it back changes nothing.
-fn is_ignored(rig: &Rig, usage: Usage) {
+/// Without positions the `id:` is the event's own, and only a group or queue has kept what came after it.
+fn goes_on(rig: &Rig, usage: Usage) {
     let place = rig.place(usage);
     let mut browser = rig.get(&place, "").header("Last-Event-ID", "some-event").subscribe(Transport::Sse);
+    if matches!(usage, Usage::Broadcast) || !has_acks(rig.broker) {
+        assert_eq!(browser.message().name.as_deref(), Some("position_expired"));
+    }
     let results = rig.publish(&place, 0..1);
     expect_events(&mut browser, 0..1);
     assert_eq!(browser.last_event_id(), results[0]["id"].as_str());

@@ -77,7 +77,7 @@ fn check(input: &[u8]) -> bool {
 
 fn decoded(query: &str) -> Vec<(String, String)> {
     let pairs = url::form_urlencoded::parse(query.as_bytes()).map(|(name, value)| (name.to_ascii_lowercase(), value));
-    let options = pairs.filter(|(name, value)| name != "access_token" && !value.is_empty());
+    let options = pairs.filter(|(name, value)| name != "access_token" && name != "_" && !value.is_empty());
     options.map(|(name, value)| (name.strip_prefix(PREFIX).unwrap_or(&name).replace('-', "_"), value.into())).collect()
 }
 

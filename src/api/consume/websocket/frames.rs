@@ -7,6 +7,7 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig, WebSocketContext};
 use tungstenite::{Error, Message};
 
+use super::lookalike::reads_as_notice;
 use crate::api::ApiError;
 use crate::api::consume::ndjson::write_array;
 use crate::brokers::InvalidOption;
@@ -29,7 +30,13 @@ pub static FRAME: Layout = Layout {
             Some(Raw::Bytes(bytes)) => out.extend_from_slice(bytes),
             Some(Raw::Absent) => event.write_raw(out),
         }
-        out.push(if matches!(raw, Some(Raw::Bytes(_))) { BINARY } else { TEXT });
+        let is_binary = match &raw {
+            Some(Raw::Bytes(_)) => true,
+            // The gateway's own frames are always text.
+            Some(Raw::Json(text) | Raw::Text(text)) => reads_as_notice(text),
+            None | Some(Raw::Absent) => false,
+        };
+        out.push(if is_binary { BINARY } else { TEXT });
     },
 };
 const TEXT: u8 = 0;

@@ -2,11 +2,13 @@
 
 mod frames;
 mod handshake;
+mod lookalike;
 mod publisher;
 mod session;
 
 use session::Session;
 
+use super::refuse;
 use crate::api::{ApiError, Call, StreamPlan, Transport};
 use crate::engine::{AckMode, Subscription};
 use crate::http::{Request, Responder};
@@ -14,7 +16,7 @@ use crate::http::{Request, Responder};
 pub async fn serve(call: Call, request: Request, mut responder: Responder) {
     let (plan, subscription) = match prepare(&call, request, &mut responder).await {
         Ok(prepared) => prepared,
-        Err(error) => return error.send(responder).await,
+        Err(error) => return refuse(&call, error, responder).await,
     };
     let Ok(socket) = responder.upgrade().await else { return };
     if plan.consume.as_ref().is_some_and(|plan| plan.acks == AckMode::AfterWrite) {
@@ -33,8 +35,7 @@ async fn prepare(
     let plan = call.stream_plan(Transport::WebSocket)?;
     let subscription = match (&plan.consume, &plan.publish) {
         (Some(consume), _) => {
-            let subscription =
-                Subscription::open(call.link(), consume, consume.positions).await.map_err(ApiError::consuming)?;
+            let subscription = Subscription::open(call.link(), consume).await.map_err(ApiError::consuming)?;
             if consume.positions {
                 subscription.start_token()?;
             }

@@ -42,6 +42,10 @@ impl Publisher {
         self.pipeline.as_ref().is_none_or(|pipeline| pipeline.is_idle())
     }
 
+    pub fn answers_every_frame(&self) -> bool {
+        !self.errors_only
+    }
+
     pub fn note_begin(&mut self, is_open: bool) {
         self.is_begin_refused = !is_open;
     }

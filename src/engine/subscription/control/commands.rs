@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{Control, Transaction, tags};
 use crate::brokers::{Acks, Batch, BrokerError, Delivery, Interest, Lane, Outcome, Selection};
+use crate::engine::token::Reselection;
 use crate::engine::{AckMode, Change};
 
 /// Another member may be working on such an event.
@@ -136,6 +137,7 @@ impl Control {
             position.retain(|lane, _| reads(selection, lane) || !reads(&before, lane));
             position.extend(added);
         }
+        (self.reselection, self.is_reselected) = (Reselection::between(&self.named, selection).map(Rc::new), true);
         Ok(())
     }
 

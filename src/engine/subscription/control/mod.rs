@@ -10,7 +10,8 @@ pub use commands::CommandError;
 
 use super::ledger::Ledger;
 use super::remote::RemoteConsumer;
-use crate::brokers::{BrokerError, Delivery, Interest, Position, Tag};
+use crate::brokers::{BrokerError, Delivery, Interest, Position, Selection, Tag};
+use crate::engine::token::{Bookmark, Reselection};
 use crate::engine::{AckMode, ConsumePlan, Link, Parcel, budget, token};
 
 /// One fetch is no larger, so that the members of a group get their share.
@@ -22,6 +23,11 @@ pub struct Control {
     interest: Interest,
     /// Kept only where tokens are wanted.
     position: Option<Position>,
+    /// What the call's options named, and how the selection differs from that.
+    named: Selection,
+    reselection: Option<Rc<Reselection>>,
+    /// The transport has yet to learn of the last change.
+    is_reselected: bool,
     is_shared: bool,
     mode: AckMode,
     max_in_flight: usize,
@@ -52,11 +58,15 @@ impl Control {
     pub(super) async fn open(link: &Rc<Link>, plan: &ConsumePlan, wants_tokens: bool) -> Result<Self, BrokerError> {
         let (consumer, start) = RemoteConsumer::open(link, plan.interest.clone()).await?;
         token::check_resumed(&plan.interest.start, start.as_ref())?;
+        let named = plan.named.as_ref().unwrap_or(&plan.interest.selection);
         Ok(Self {
             link: Rc::clone(link),
             consumer,
             interest: plan.interest.clone(),
             position: start.filter(|_| wants_tokens && plan.interest.group.is_none()),
+            named: named.clone(),
+            reselection: Reselection::between(named, &plan.interest.selection).map(Rc::new),
+            is_reselected: plan.named.is_some(),
             is_shared: plan.is_shared,
             mode: plan.acks,
             max_in_flight: plan.max_in_flight,
@@ -73,6 +83,18 @@ impl Control {
 
     pub(super) fn position(&self) -> Option<&Position> {
         self.position.as_ref()
+    }
+
+    pub(super) fn reselection(&self) -> Option<&Reselection> {
+        self.reselection.as_deref()
+    }
+
+    /// Once after each change of the selection. Its position is past all that has been fetched.
+    pub(super) fn take_bookmark(&mut self) -> Option<Bookmark> {
+        std::mem::take(&mut self.is_reselected).then(|| Bookmark {
+            position: self.position.clone().unwrap_or_default(),
+            reselection: self.reselection().cloned(),
+        })
     }
 
     pub(super) fn link(&self) -> &Link {
@@ -122,15 +144,12 @@ impl Control {
         let max = max.min(self.interest.prefetch.map_or(MAX_FETCH, |prefetch| MAX_FETCH.min(prefetch.max(1) as usize)));
         let Some(fetched) = self.consumer.fetch(max).await? else { return Ok(()) };
         self.is_mid_batch = fetched.mid_batch;
-        for delivery in fetched.deliveries {
-            if let (Some(position), Some(mark)) = (&mut self.position, &delivery.mark) {
-                token::advance(position, mark);
-            }
-            out.push_back(Parcel::own(delivery, self.position.as_ref().map(token::encode).transpose()?));
-        }
+        let start = self.position.clone();
         if let Some(position) = &mut self.position {
-            fetched.passed.iter().for_each(|mark| _ = token::advance(position, mark));
+            let marks = fetched.deliveries.iter().filter_map(|delivery| delivery.mark.as_ref());
+            marks.chain(&fetched.passed).for_each(|mark| _ = token::advance(position, mark));
         }
+        out.extend(Parcel::own(fetched.deliveries, start, self.reselection.clone()));
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use monoio::time::sleep_until;
+use serde_json::Value;
 use tungstenite::Message;
 use tungstenite::protocol::frame::coding::CloseCode;
 
@@ -18,9 +19,9 @@ use self::parting::Stop;
 use super::frames::{FRAME, Frames};
 use super::publisher::Publisher;
 use crate::api::consume::command::{Command, Malformed, done};
-use crate::api::{ApiError, Grant, StreamPlan};
+use crate::api::{ApiError, Ending, Grant, StreamPlan};
 use crate::brokers::BrokerError;
-use crate::engine::{Encoding, Step, Subscription, budget};
+use crate::engine::{AckMode, Encoding, Step, Subscription, budget};
 use crate::http::Socket;
 
 pub struct Session {
@@ -33,12 +34,16 @@ pub struct Session {
     /// When the client last sent or took anything, and whether it has been pinged since.
     heard_at: Instant,
     is_pinged: bool,
+    has_publish_topic: bool,
+    /// The token has expired, or the route has changed.
+    has_lost_rights: bool,
 }
 
 struct Outgoing {
     subscription: Subscription,
     encoding: Encoding,
     takes_commands: bool,
+    acknowledges: bool,
     step: StepState,
     step_has_events: bool,
 }
@@ -57,6 +62,7 @@ impl Session {
             subscription,
             encoding: Encoding::new(&FRAME, &plan),
             takes_commands: plan.commands,
+            acknowledges: matches!(plan.acks, AckMode::Client | AckMode::Next),
             step: StepState::Written,
             step_has_events: false,
         });
@@ -69,6 +75,8 @@ impl Session {
             writing: None,
             heard_at: Instant::now(),
             is_pinged: false,
+            has_publish_topic: plan.has_publish_topic,
+            has_lost_rights: false,
         }
     }
 
@@ -93,7 +101,10 @@ impl Session {
             let silent_until = self.heard_at + if self.is_pinged { silence } else { silence / 3 };
             tokio::select! {
                 biased;
-                reason = &mut ending => return Err(reason.into()),
+                reason = &mut ending => {
+                    self.has_lost_rights = reason != Ending::Draining;
+                    return Err(reason.into());
+                }
                 Some(written) = OptionFuture::from(self.writing.as_mut()) => self.finish_write(written)?,
                 lines = self.publisher.results() => self.send_lines(lines),
                 step = next_step(&mut self.outgoing) => self.send_step(step)?,
@@ -120,8 +131,14 @@ impl Session {
             Message::Ping(_) | Message::Pong(_) | Message::Frame(_) => return Ok(()),
         };
         let outgoing = self.outgoing.as_mut().filter(|outgoing| outgoing.takes_commands);
+        let acknowledges = outgoing.as_ref().is_some_and(|outgoing| outgoing.acknowledges);
         let control = outgoing.and_then(|outgoing| outgoing.subscription.control());
-        let command = (is_text && control.is_some()).then(|| Command::parse(&payload)).flatten();
+        let may_be_command = is_text && control.is_some();
+        let command = may_be_command.then(|| Command::parse(&payload)).flatten();
+        let is_checked = may_be_command && command.is_none() && !self.has_publish_topic;
+        let mistake = is_checked.then(|| Command::mistaken(&payload, acknowledges)).flatten();
+        let is_refused_data = mistake.is_some();
+        let command = command.or(mistake.map(Err));
         match command {
             Some(Ok(command)) => Box::pin(self.obey(command)).await,
             Some(Err(Malformed { error, names_begin })) => {
@@ -131,12 +148,18 @@ impl Session {
                         self.publisher.note_begin(control.is_in_transaction());
                     }
                 }
-                self.send_error(&error, ("command", serde_json::Value::Null));
+                if is_refused_data {
+                    // If it was meant as data, this is its result, in its turn.
+                    self.settle().await;
+                    self.send_error(&error, [("command", Value::Null), ("published", false.into())]);
+                } else {
+                    self.send_error(&error, [("command", Value::Null)]);
+                }
             }
             None => {
                 if let Err(error) = self.publisher.push(payload, is_text, control) {
                     self.settle().await;
-                    self.send_error(&error, ("published", false.into()));
+                    self.send_error(&error, [("published", false.into())]);
                 }
             }
         }
@@ -168,7 +191,7 @@ impl Session {
         match answer {
             Ok(answer) if is_answered => self.frames.send_text(answer.to_string()),
             Ok(_) => {}
-            Err(error) => self.send_error(&error, ("command", name.into())),
+            Err(error) => self.send_error(&error, [("command", name.into())]),
         }
     }
 
@@ -191,6 +214,7 @@ impl Session {
                 self.frames.ping();
                 (Ok(()), 0)
             }
+            Step::Reselected(_) => return Ok(()),
             Step::End => return Err(Stop::Close(CloseCode::Normal, None)),
         };
         (*state, *step_has_events) = (StepState::Buffered, events > 0);
@@ -205,10 +229,12 @@ impl Session {
         }
     }
 
-    /// The extra member says what the error is about, since a socket has no request to pair it with.
-    fn send_error(&mut self, error: &ApiError, (name, value): (&str, serde_json::Value)) {
+    /// The extra members say what the error is about, since a socket has no request to pair it with.
+    fn send_error<const N: usize>(&mut self, error: &ApiError, about: [(&str, Value); N]) {
         let mut frame = serde_json::json!(error);
-        frame[name] = value;
+        for (name, value) in about {
+            frame[name] = value;
+        }
         self.frames.send_text(frame.to_string());
     }
 

@@ -26,6 +26,12 @@ impl Session {
         self.settle().await;
         let lines = self.publisher.roll_back();
         self.send_lines(lines);
+        // A client that waits for results sends again what got none, and one with commands may be in a transaction.
+        // Any other would never learn that the frames which crossed the close were dropped.
+        let publishes_late_frames = matches!(stop, Stop::Close(CloseCode::Normal | CloseCode::Away, _))
+            && !self.has_lost_rights
+            && !self.publisher.answers_every_frame()
+            && self.outgoing.as_ref().is_none_or(|outgoing| !outgoing.takes_commands);
         let closed = OptionFuture::from(self.outgoing.take().map(|outgoing| outgoing.subscription.close())).await;
         let stop = match (stop, closed) {
             (Stop::Close(CloseCode::Normal, None), Some(Err(error))) => error.into(),
@@ -41,17 +47,26 @@ impl Session {
         }
         let patience =
             if matches!(stop, Stop::Close(CloseCode::Normal | CloseCode::Again, _)) { 30 * FAREWELL } else { FAREWELL };
-        let _ = timeout(patience, self.part(matches!(stop, Stop::Close(..)))).await;
+        let _ = timeout(patience, self.part(matches!(stop, Stop::Close(..)), publishes_late_frames)).await;
+        self.settle().await;
     }
 
     /// Closing with input unread would reset the connection, and could take the last frames with it.
-    async fn part(&mut self, awaits_close: bool) -> io::Result<()> {
+    async fn part(&mut self, awaits_close: bool, publishes_late_frames: bool) -> io::Result<()> {
         OptionFuture::from(self.writing.take()).await.transpose()?;
         self.socket.write(self.frames.take_output()).await?;
         let farewell = async {
             while let Ok(message) = self.frames.receive() {
                 match message {
                     Some(Message::Close(_)) => return Ok(()),
+                    Some(frame @ (Message::Text(_) | Message::Binary(_))) if publishes_late_frames => {
+                        let is_text = frame.is_text();
+                        // Nothing may follow the close frame, not even an error.
+                        let _ = self.publisher.push(frame.into_data(), is_text, None);
+                        while self.publisher.is_full() {
+                            self.publisher.results().await;
+                        }
+                    }
                     Some(_) => {}
                     None => self.frames.feed(self.socket.read().await?.ok_or(io::ErrorKind::UnexpectedEof)?),
                 }
