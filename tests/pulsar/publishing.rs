@@ -19,6 +19,7 @@ fn an_event_over_the_brokers_limit_fails_alone() {
     let values = [sized(0, 0), sized(9, 6 << 20), sized(1, (5 << 20) - 1024), sized(2, 0)];
     let results = gateway.post(&format!("/events/{topic}")).ndjson(&values).send().lines();
     expect_refused(&results[1], "too large");
+    gateway.post(&format!("/events/{topic}")).json(&values[1]).send().expect_error(413, "too_large");
     expect_events(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
 }
 
@@ -38,11 +39,32 @@ fn a_missing_topic_is_named_where_the_broker_makes_none() {
 
 #[test]
 #[ignore = "needs Pulsar"]
+fn a_missing_partition_is_the_callers_fault() {
+    let (gateway, topic) = (gateway(), unique("narrow"));
+    partitioned(&topic, 2);
+    for name in [format!("{topic}-partition-2"), format!("{topic}-not-partition-0")] {
+        let response = gateway.post(&format!("/events/{name}")).json(&json!(1)).send();
+        assert!(response.expect_error(400, "bad_request").contains("no such partition"));
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
 fn a_terminated_topic_refuses() {
     let (gateway, topic) = (gateway(), unique("terminated"));
     ADMIN.topic("PUT", &topic, &Value::Null);
     ADMIN.topic("POST", &format!("{topic}/terminate"), &Value::Null);
-    expect_refused(&gateway.post(&format!("/events/{topic}")).json(&json!(1)).send().json(), "TopicTerminated");
+    let response = gateway.post(&format!("/events/{topic}")).json(&json!(1)).send();
+    assert!(response.expect_error(400, "bad_request").contains("TopicTerminated"));
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_header_that_is_not_text_is_the_callers_fault() {
+    let (gateway, topic) = (gateway(), unique("null-header"));
+    let event = json!({"specversion": "1.0", "id": "1", "source": "/", "type": "t", "headers": r#"[["trace",null]]"#});
+    let request = gateway.post(&format!("/events/{topic}")).content_type("application/cloudevents+json");
+    assert!(request.body(event.to_string()).send().expect_error(400, "bad_request").contains("`trace`"));
 }
 
 #[test]

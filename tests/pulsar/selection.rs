@@ -58,7 +58,7 @@ fn an_added_partition_is_read_from_its_first_event() {
     let (gateway, topic) = (gateway(), unique("growing"));
     partitioned(&topic, 1);
     let mut subscriber = subscribe(&gateway, &topic, "");
-    let refusal = gateway.get(&format!("/events?partitions={topic}:1")).send().expect_error(502, "consume_error");
+    let refusal = gateway.get(&format!("/events?partitions={topic}:1")).send().expect_error(400, "bad_request");
     assert!(refusal.contains("no partition 1"), "{refusal}");
     ADMIN.topic("POST", &format!("{topic}/partitions"), &json!(2));
     let added = format!("{topic}-partition-1");

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use pulsar::proto::ServerError;
+
+use super::wire::Fault;
 use crate::brokers::{InvalidOption, Selection};
 
 const DOMAIN: &str = "persistent://";
@@ -96,6 +99,12 @@ pub fn check_group(name: &str) -> Result<(), InvalidOption> {
         return Err(InvalidOption::new("group", "names the subscription of pulsar's own compactor"));
     }
     check_name("group", name)
+}
+
+/// Whether this is the broker's answer to a name such as `orders-partition-9`, which it never makes on use.
+pub fn is_missing_partition(name: &str, fault: &Fault) -> bool {
+    split_partition(name).1.is_some()
+        && matches!(fault.code(), Some(ServerError::TopicNotFound | ServerError::NotAllowedError))
 }
 
 /// The logs of a namespace's topic policies and transactions.

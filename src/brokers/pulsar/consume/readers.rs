@@ -19,7 +19,7 @@ use super::credit::Window;
 use super::cursor::EARLIEST;
 use super::mend::Task;
 use super::reader::{OpenError, Reader, Unpacked};
-use crate::brokers::{BrokerError, Cursor, Position, Selection, Start};
+use crate::brokers::{BrokerError, Cursor, InvalidOption, Position, Selection, Start};
 
 const FIND_TOPICS_EVERY: Duration = Duration::from_secs(1);
 const COUNT_PARTITIONS_EVERY: Duration = Duration::from_secs(10);
@@ -137,8 +137,8 @@ impl ReaderSet {
         let topic = cluster.config.namespace.topic(name)?;
         let count = retry(|| cluster.partitions(&topic)).await.map_err(|fault| fault.about(name))?;
         let Some(index) = partition else { return Ok(topic.logs(count).collect()) };
-        let missing = || format!("topic `{name}` has no partition {index}: its last is {}", count.saturating_sub(1));
-        Ok(vec![topic.logs(count).nth(index as usize).ok_or_else(|| BrokerError::Refused(missing()))?])
+        let missing = || format!("names no partition {index} of `{name}`: its last is {}", count.saturating_sub(1));
+        Ok(vec![topic.logs(count).nth(index as usize).ok_or_else(|| InvalidOption::new("partitions", missing()))?])
     }
 
     /// Opens a reader on each target that has none: on all of them, or on none.

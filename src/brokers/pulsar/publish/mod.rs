@@ -42,7 +42,7 @@ impl Publisher {
     pub fn publish(&self, batch: Batch) -> LocalBoxFuture<'static, Vec<Outcome>> {
         let count = batch.messages.len();
         self.enqueue(batch)
-            .unwrap_or_else(|error| ready(vec![Outcome::Refused(error.to_string()); count]).boxed_local())
+            .unwrap_or_else(|error| ready(vec![Outcome::Invalid(error.to_string()); count]).boxed_local())
     }
 
     /// Ends all that is under way, as unknown. A writer would reconnect by itself, and be overtaken by the

@@ -81,14 +81,14 @@ impl Producer {
         !self.unanswered.borrow().is_empty()
     }
 
-    /// The error says why the message was not sent.
+    /// The error is the outcome of a message that was not sent.
     pub fn send(
         &self,
         message: &Message,
         key: Option<&Key>,
         index: usize,
         sending: &mut Sending,
-    ) -> Result<(), String> {
+    ) -> Result<(), Outcome> {
         let (connection, sequence) = (&self.handle.connection, self.next_sequence.get());
         let (metadata, payload) = (&mut sending.metadata, message.payload().unwrap_or_default());
         metadata.clear();
@@ -97,15 +97,16 @@ impl Producer {
         fields.number(tags::SEQUENCE_ID, sequence);
         fields.number(tags::PUBLISH_TIME, sending.epoch_ms);
         fields.number(tags::UNCOMPRESSED_SIZE, payload.len() as u64);
-        binding::write(message, key, metadata)?;
+        binding::write(message, key, metadata).map_err(Outcome::Invalid)?;
 
         // The broker would answer a larger frame by closing the connection on everyone.
         let (size, limit) = (metadata.len() + payload.len(), connection.max_message_bytes);
         if size > limit {
-            return Err(format!("the message is too large: it has {size} bytes, and pulsar takes {limit}"));
+            let cause = format!("the message is too large: it has {size} bytes, and pulsar takes {limit}");
+            return Err(Outcome::TooLarge(cause));
         }
         if connection.unsent_bytes() > MAX_UNSENT_BYTES {
-            return Err("pulsar has stopped reading what the gateway sends".to_owned());
+            return Err(Outcome::Refused("pulsar has stopped reading what the gateway sends".to_owned()));
         }
         connection.write(|out| write_send(self.handle.id, sequence, metadata, payload, out));
         self.next_sequence.set(sequence + 1);
@@ -158,7 +159,10 @@ fn failure(fault: &Fault, topic: &str) -> Outcome {
     use ServerError::{ChecksumError, MetadataError, NotAllowedError, TopicTerminatedError};
     let cause = fault.about(topic).to_string();
     match fault.code() {
-        Some(ChecksumError | MetadataError | NotAllowedError | TopicTerminatedError) => Outcome::Refused(cause),
+        Some(ChecksumError) => Outcome::Refused(cause),
+        // A topic's own size limit has no code of its own.
+        Some(NotAllowedError) if cause.ends_with("maximum message size") => Outcome::TooLarge(cause),
+        Some(MetadataError | NotAllowedError | TopicTerminatedError) => Outcome::Invalid(cause),
         _ => Outcome::Unknown(cause),
     }
 }

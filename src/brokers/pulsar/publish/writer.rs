@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::future::join_all;
+use pulsar::proto::ServerError;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::super::binding::Key;
-use super::super::topic::{Log, Topic};
+use super::super::topic::{Log, Topic, is_missing_partition};
 use super::super::wire::{Cluster, Fault, retry};
 use super::Outcomes;
 use super::producer::{Producer, Sending};
@@ -87,9 +88,8 @@ impl TopicWriter {
     }
 
     async fn write(&mut self, Job { messages, outcomes, queued }: Job) {
-        let refusal = |fault: &Fault| fault.about(&outcomes.topic).to_string();
         if let Err(fault) = self.count_partitions(queued).await {
-            return (0..messages.len()).for_each(|index| outcomes.set(index, Outcome::Refused(refusal(&fault))));
+            return (0..messages.len()).for_each(|index| outcomes.set(index, refusal(&fault, &outcomes.topic)));
         }
         let routes: Vec<_> = messages.iter().map(|message| self.route(message)).collect();
         self.open_producers(routes.iter().map(|(slot, _)| *slot), queued).await;
@@ -99,11 +99,11 @@ impl TopicWriter {
         for (index, (message, (slot, key))) in messages.iter().zip(&routes).enumerate() {
             let sent = match &self.slots[*slot] {
                 Slot { producer: Some(producer), .. } => producer.send(message, key.as_ref(), index, &mut sending),
-                Slot { failure: Some(failure), .. } => Err(refusal(&failure.fault)),
-                _ => Err("pulsar closed the producer before the message was sent".to_owned()),
+                Slot { failure: Some(failure), .. } => Err(refusal(&failure.fault, &outcomes.topic)),
+                _ => Err(Outcome::Refused("pulsar closed the producer before the message was sent".to_owned())),
             };
-            if let Err(cause) = sent {
-                outcomes.set(index, Outcome::Refused(cause));
+            if let Err(outcome) = sent {
+                outcomes.set(index, outcome);
             }
         }
     }
@@ -172,5 +172,16 @@ impl Slot {
 
     fn drop_closed_producer(&mut self) {
         self.producer.take_if(|producer| !producer.is_open());
+    }
+}
+
+/// The outcome of a message for which there is no producer.
+fn refusal(fault: &Fault, topic: &str) -> Outcome {
+    use ServerError::{IncompatibleSchema, InvalidTopicName, TopicTerminatedError};
+    let cause = fault.about(topic).to_string();
+    match fault.code() {
+        Some(IncompatibleSchema | InvalidTopicName | TopicTerminatedError) => Outcome::Invalid(cause),
+        _ if is_missing_partition(topic, fault) => Outcome::Invalid(format!("no such partition: {cause}")),
+        _ => Outcome::Refused(cause),
     }
 }
