@@ -4,9 +4,15 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use serde_json::{Value, json};
-use testkit::{Polled, Subscriber, eventually, eventually_some, expect_events, numbers, unique};
+use testkit::{
+    Gateway, Polled, Subscriber, Transport, eventually, eventually_some, expect_events, numbers, required_env, sorted,
+    unique,
+};
 
-use crate::{ADMIN, QUIET, gateway, publish, stats, subscribe};
+use crate::{
+    ADMIN, QUIET, gateway, gateway_with, namespace_with, namespace_without_auto_creation, partitioned, publish, stats,
+    subscribe, unload,
+};
 
 /// Reads from all members until they have `count` events between them.
 fn gather(members: &mut [Subscriber], count: usize) -> Vec<Vec<Value>> {
@@ -109,4 +115,90 @@ fn a_time_is_exact_while_events_keep_coming() {
         });
     }
     eventually("nothing is left", || ADMIN.held(&topic).is_empty());
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_time_leaves_the_backlog_of_a_group_that_stands_before_all_that_is_kept() {
+    let (gateway, topic) = (gateway(), unique("backlog"));
+    let mut member = subscribe(&gateway, &topic, "group=g&take=2");
+    publish(&gateway, &topic, 0..2);
+    assert_eq!(numbers(&member.rest()), [0, 1]);
+    let closed = ADMIN.ledgers(&topic)[0];
+    unload(&topic);
+    publish(&gateway, &topic, 2..5);
+    eventually("what is acknowledged is trimmed", || {
+        ADMIN.topic("POST", &format!("{topic}/trim"), &Value::Null);
+        !ADMIN.ledgers(&topic).contains(&closed)
+    });
+    let time = next_millisecond();
+    publish(&gateway, &topic, 5..6);
+    expect_events(&mut subscribe(&gateway, &topic, &format!("group=g&from_timestamp={time}")), 2..6);
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn members_that_start_together_make_one_durable_group_at_the_end() {
+    let (gateways, topic) = ([gateway(), gateway()], unique("together"));
+    partitioned(&topic, 4);
+    publish(&gateways[0], &topic, 100..108);
+    for (group, first) in [("a", 0), ("b", 8), ("c", 16)] {
+        let visit = |gateway| subscribe(gateway, &topic, &format!("group={group}&duration=1")).rest();
+        thread::scope(|scope| {
+            for gateway in gateways.iter().cycle().take(4) {
+                scope.spawn(move || assert_eq!(visit(gateway), [Value::Null; 0]));
+            }
+        });
+        publish(&gateways[0], &topic, first..first + 8);
+        for partition in (0..4).map(|index| format!("{topic}-partition-{index}")) {
+            let subscription = stats(&partition)["subscriptions"][group].take();
+            assert_eq!((&subscription["isDurable"], &subscription["msgBacklog"]), (&json!(true), &json!(2)));
+            eventually("nothing is left", || ADMIN.held(&partition).is_empty());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_group_that_has_read_everything_is_still_old_on_a_new_topic() {
+    let (gateway, stem) = (gateway(), unique("old"));
+    let call = |options: &str| gateway.subscribe(Transport::Ndjson, &format!("/events?group=g&{options}"));
+    assert_eq!(call(&format!("topic={stem}-m&duration=1")).rest(), [Value::Null; 0]);
+    publish(&gateway, &format!("{stem}-a"), 0..2);
+    publish(&gateway, &format!("{stem}-z"), 2..4);
+    assert_eq!(sorted(&call(&format!("pattern={stem}-.")).events(4)), [0, 1, 2, 3]);
+}
+
+fn gateway_in(namespace: &str) -> Gateway {
+    let gateway =
+        gateway_with(&required_env("TEST_PULSAR_URL"), &format!("namespace = '{}'", &namespace["public/".len()..]));
+    gateway.wait_ready();
+    gateway
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_group_that_began_before_any_match_is_remembered_with_its_pattern() {
+    let plain = json!({"allowAutoTopicCreation": true, "topicType": "non-partitioned"});
+    let split = json!({"allowAutoTopicCreation": true, "topicType": "partitioned", "defaultNumPartitions": 2});
+    for policy in [plain, split] {
+        let gateway = gateway_in(&namespace_with("autoTopicCreation", &policy));
+        let call = |options: &str| gateway.subscribe(Transport::Ndjson, &format!("/events?group=g&{options}"));
+        assert_eq!(call("pattern=a.*&duration=1").rest(), [Value::Null; 0]);
+        publish(&gateway, "a1", 0..4);
+        publish(&gateway, "b1", 4..6);
+        assert_eq!(sorted(&call("pattern=a.*").events(4)), [0, 1, 2, 3]);
+        let mut stranger = call("pattern=b.*");
+        publish(&gateway, "b1", 6..8);
+        assert_eq!(sorted(&stranger.events(2)), [6, 7]);
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_group_that_nothing_can_remember_must_start_at_the_first_event() {
+    let gateway = gateway_in(&namespace_without_auto_creation());
+    let request = gateway.get("/events?group=g&pattern=a.*&duration=1");
+    assert!(request.clone().send().expect_error(400, "bad_request").contains("from=earliest"));
+    assert_eq!(request.option("from", "earliest").subscribe(Transport::Ndjson).rest(), [Value::Null; 0]);
 }

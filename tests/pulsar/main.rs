@@ -4,6 +4,8 @@
 mod admin;
 mod batches;
 mod chunks;
+mod ends;
+mod expiry;
 mod flow;
 mod groups;
 mod interop;
@@ -22,7 +24,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use testkit::{Gateway, OPEN_ROUTE, Subscriber, Transport, required_env};
+use testkit::{End, Gateway, OPEN_ROUTE, Subscriber, Transport, required_env, unique};
 
 /// How long to listen for what must not come.
 const QUIET: Duration = Duration::from_millis(500);
@@ -67,4 +69,34 @@ fn partitioned(topic: &str, partitions: u32) {
 
 fn unload(topic: &str) {
     ADMIN.topic("PUT", &format!("{topic}/unload"), &Value::Null);
+}
+
+/// A new namespace, as `tenant/name`, with this policy.
+fn namespace_with(policy: &str, value: &Value) -> String {
+    let namespace = format!("public/{}", unique(policy));
+    ADMIN.call("PUT", &format!("namespaces/{namespace}"), &json!({}));
+    ADMIN.call("POST", &format!("namespaces/{namespace}/{policy}"), value);
+    namespace
+}
+
+fn namespace_without_auto_creation() -> String {
+    namespace_with("autoTopicCreation", &json!({"allowAutoTopicCreation": false}))
+}
+
+/// -1 keeps everything, and 0 nothing.
+fn retention(amount: i32) -> Value {
+    json!({"retentionTimeInMinutes": amount, "retentionSizeInMB": amount})
+}
+
+/// A topic whose closed ledgers are kept.
+fn retained_topic() -> String {
+    static NAMESPACE: LazyLock<String> = LazyLock::new(|| namespace_with("retention", &retention(-1)));
+    format!("persistent://{}/{}", *NAMESPACE, unique("retained"))
+}
+
+#[track_caller]
+fn expect_expiry(subscriber: &mut Subscriber) {
+    let error = subscriber.message().json();
+    assert_eq!(error["error"], "position_expired", "{error}");
+    assert_eq!(subscriber.read_to_end(), (Vec::new(), End::Cut));
 }

@@ -2,10 +2,10 @@
 
 use std::thread;
 
-use serde_json::{Value, json};
-use testkit::{End, Gateway, Relay, eventually, expect_events, numbers, required_env, unique};
+use serde_json::json;
+use testkit::{Gateway, Relay, eventually, expect_events, numbers, required_env, unique};
 
-use crate::{ADMIN, QUIET, gateway, gateway_with, publish, publish_batches, stats, subscribe, unload};
+use crate::{QUIET, gateway, gateway_with, publish, publish_batches, retained_topic, stats, subscribe, unload};
 
 fn through_a_relay() -> (Relay, Gateway) {
     let (relay, url) = Relay::for_url(&required_env("TEST_PULSAR_URL"));
@@ -17,7 +17,7 @@ fn through_a_relay() -> (Relay, Gateway) {
 #[test]
 #[ignore = "needs Pulsar"]
 fn unloads_under_traffic_cause_no_gap_and_no_repeat() {
-    let (gateway, topic) = (gateway(), unique("unload"));
+    let (gateway, topic) = (gateway(), retained_topic());
     let options = ["", "group=shared&delivery=at-least-once", "group=one&subscription_type=exclusive"];
     let subscribers = options.map(|options| subscribe(&gateway, &topic, options));
     let mut results = Vec::new();
@@ -30,12 +30,12 @@ fn unloads_under_traffic_cause_no_gap_and_no_repeat() {
         });
         while !unloads.is_finished() {
             let values = Vec::from_iter((results.len()..results.len() + 50).map(|n| json!({"n": n})));
-            results.extend(gateway.post(&format!("/events/{topic}")).ndjson(&values).send().lines());
+            results.extend(gateway.post(&format!("/events?topic={topic}")).ndjson(&values).send().lines());
         }
     });
     let last = results.len() as u64;
     eventually("the last event is stored", || {
-        gateway.post(&format!("/events/{topic}")).json(&json!({"n": last})).send().status == 200
+        gateway.post(&format!("/events?topic={topic}")).json(&json!({"n": last})).send().status == 200
     });
 
     for (mut subscriber, options) in subscribers.into_iter().zip(options) {
@@ -110,18 +110,6 @@ fn an_unanswered_event_is_unknown_and_is_not_sent_again() {
         gateway.post(&format!("/events?topic={topic}")).json(&json!({"n": 2})).send().status == 200
     });
     expect_events(&mut subscribe(&gateway, &topic, "from=earliest"), 0..3);
-}
-
-#[test]
-#[ignore = "needs Pulsar"]
-fn a_stream_that_cannot_be_mended_ends_with_an_error() {
-    let (gateway, namespace) = (gateway(), format!("public/{}", unique("closing")));
-    ADMIN.call("PUT", &format!("namespaces/{namespace}"), &json!({}));
-    let mut subscriber = subscribe(&gateway, &format!("persistent://{namespace}/t"), "");
-    ADMIN.call("POST", &format!("namespaces/{namespace}/autoTopicCreation"), &json!({"allowAutoTopicCreation": false}));
-    ADMIN.call("DELETE", &format!("persistent/{namespace}/t?force=true"), &Value::Null);
-    assert!(subscriber.message().json()["error_description"].as_str().unwrap().contains("TopicNotFound"));
-    assert_eq!(subscriber.read_to_end().1, End::Cut);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{eventually, expect_events, required_env, unique};
 
-use crate::{ADMIN, gateway, gateway_with, partitioned, publish, stats, subscribe};
+use crate::{ADMIN, gateway, gateway_with, namespace_without_auto_creation, partitioned, publish, stats, subscribe};
 
 #[track_caller]
 fn expect_refused(result: &Value, cause: &str) {
@@ -26,14 +26,9 @@ fn an_event_over_the_brokers_limit_fails_alone() {
 #[test]
 #[ignore = "needs Pulsar"]
 fn a_missing_topic_is_named_where_the_broker_makes_none() {
-    let (gateway, namespace) = (gateway(), format!("public/{}", unique("strict")));
-    ADMIN.call("PUT", &format!("namespaces/{namespace}"), &json!({}));
-    ADMIN.call("POST", &format!("namespaces/{namespace}/autoTopicCreation"), &json!({"allowAutoTopicCreation": false}));
-    for topic in [format!("persistent://{namespace}/orders"), "persistent://no/such/orders".to_owned()] {
-        expect_refused(&gateway.post("/events").option("topic", &topic).json(&json!(1)).send().json(), &topic);
-        assert!(
-            gateway.get("/events").option("topic", &topic).send().expect_error(502, "consume_error").contains(&topic)
-        );
+    let (gateway, namespace) = (gateway(), namespace_without_auto_creation());
+    for topic in [&format!("persistent://{namespace}/orders"), "persistent://no/such/orders"] {
+        expect_refused(&gateway.post("/events").option("topic", topic).json(&json!(1)).send().json(), topic);
     }
 }
 

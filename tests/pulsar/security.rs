@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jsonwebtoken::{EncodingKey, Header};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use testkit::{Gateway, expect_events, required_env, unique};
+use testkit::{End, Gateway, expect_events, required_env, unique};
 
-use crate::{ADMIN, gateway_with, publish, subscribe};
+use crate::{ADMIN, gateway_with, namespace_with, publish, subscribe, unload};
 
 fn tls(files: &[(&str, &str)]) -> String {
     let folder = required_env("TEST_PULSAR_CERTIFICATES");
@@ -96,4 +96,19 @@ fn a_token_is_renewed_on_the_open_connection() {
     publish(&gateway, &topic, 0..1);
     expect_events(&mut subscriber, 0..1);
     assert!(!gateway.logs().contains("lost the connection"));
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_stream_that_cannot_be_mended_ends_with_an_error() {
+    let gateway = gateway_with(&required_env("TEST_PULSAR_URL"), &format!("token = '{}'", token("guest", 3600)));
+    let namespace = namespace_with("retention", &crate::retention(-1));
+    let (rights, topic) = (format!("namespaces/{namespace}/permissions/guest"), format!("persistent://{namespace}/t"));
+    ADMIN.call("POST", &rights, &json!(["consume"]));
+    gateway.wait_ready();
+    let mut subscriber = subscribe(&gateway, &topic, "");
+    ADMIN.call("DELETE", &rights, &Value::Null);
+    unload(&topic);
+    assert!(subscriber.message().json()["error_description"].as_str().unwrap().contains("AuthorizationError"));
+    assert_eq!(subscriber.read_to_end().1, End::Cut);
 }

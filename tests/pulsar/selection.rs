@@ -1,9 +1,9 @@
 //! Names, namespaces, patterns and partitions.
 
-use serde_json::{Value, json};
-use testkit::{Transport, eventually, expect_events, numbers, required_env, unique};
+use serde_json::json;
+use testkit::{eventually, expect_events, numbers, required_env, sorted, unique};
 
-use crate::{ADMIN, gateway, gateway_with, partitioned, publish, subscribe};
+use crate::{ADMIN, gateway, gateway_with, namespace_without_auto_creation, partitioned, publish, subscribe};
 
 #[test]
 #[ignore = "needs Pulsar"]
@@ -40,16 +40,27 @@ fn a_pattern_sees_a_later_partitioned_topic_by_its_own_name_from_its_first_event
 
 #[test]
 #[ignore = "needs Pulsar"]
-fn a_pattern_lets_a_deleted_topic_go_and_follows_it_back() {
-    let (gateway, topic) = (gateway(), unique("deleted"));
-    ADMIN.topic("PUT", &topic, &Value::Null);
-    let mut subscriber = gateway.get("/events").option("pattern", &topic).subscribe(Transport::Ndjson);
-    ADMIN.topic("DELETE", &format!("{topic}?force=true"), &Value::Null);
-    subscriber.expect_silence(crate::QUIET);
-    let topics = ADMIN.call("GET", "persistent/public/default", &Value::Null).to_string();
-    assert!(!topics.contains(&topic), "the subscriber made it again");
-    publish(&gateway, &topic, 0..3);
-    expect_events(&mut subscriber, 0..3);
+fn a_topic_that_the_broker_does_not_make_is_waited_for() {
+    let (gateway, namespace) = (gateway(), namespace_without_auto_creation());
+    let topic = format!("persistent://{namespace}/orders");
+    let refusal = gateway.get(&format!("/events?topic={topic}&group=g")).send().expect_error(400, "bad_request");
+    assert!(refusal.contains("from=earliest"), "{refusal}");
+    let subscribers = ["", "group=g&from=earliest"].map(|options| subscribe(&gateway, &topic, options));
+    partitioned(&topic, 2);
+    publish(&gateway, &topic, 0..4);
+    for mut subscriber in subscribers {
+        assert_eq!(sorted(&subscriber.events(4)), [0, 1, 2, 3]);
+    }
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_missing_namespace_is_not_waited_for() {
+    let gateway = gateway();
+    for topic in ["persistent://no/such/orders", "persistent://public/no-such/orders"] {
+        let response = gateway.get("/events").option("topic", topic).option("duration", 1).send();
+        assert!(response.expect_error(502, "consume_error").contains(topic));
+    }
 }
 
 #[test]

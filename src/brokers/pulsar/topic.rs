@@ -9,6 +9,8 @@ use crate::brokers::{InvalidOption, Selection};
 
 const DOMAIN: &str = "persistent://";
 const PARTITION_SUFFIX: &str = "-partition-";
+/// An empty topic, whose subscriptions stand for groups that began before any of their topics.
+const REGISTER: &str = "__sluicegate_groups";
 const MAX_NAME_BYTES: usize = 1024;
 
 /// The namespace of bare names, as `tenant/namespace`.
@@ -43,7 +45,7 @@ impl Namespace {
     pub fn topic(&self, name: &str) -> Result<Topic, InvalidOption> {
         check_name("topic", name)?;
         if is_internal(name.rsplit('/').next().unwrap_or(name)) {
-            return Err(InvalidOption::new("topic", "names one of pulsar's own topics"));
+            return Err(InvalidOption::new("topic", "names one of pulsar's or the gateway's own topics"));
         }
         let full_name = match name.strip_prefix(DOMAIN) {
             None if !name.contains('/') => format!("{DOMAIN}{}/{name}", self.0),
@@ -60,6 +62,10 @@ impl Namespace {
     pub fn listed(&self, full_name: &str) -> Option<Log> {
         let (name, partition) = split_partition(full_name.rsplit('/').next()?);
         Some(Log { topic: self.topic(name).ok()?, partition })
+    }
+
+    pub fn register(&self) -> Topic {
+        Topic { name: REGISTER.into(), full_name: format!("{DOMAIN}{}/{REGISTER}", self.0) }
     }
 
     pub fn check_selection(&self, selection: &Selection) -> Result<(), InvalidOption> {
@@ -107,9 +113,9 @@ pub fn is_missing_partition(name: &str, fault: &Fault) -> bool {
         && matches!(fault.code(), Some(ServerError::TopicNotFound | ServerError::NotAllowedError))
 }
 
-/// The logs of a namespace's topic policies and transactions.
+/// The logs of a namespace's topic policies and transactions, and our register.
 fn is_internal(local_name: &str) -> bool {
-    split_partition(local_name).0 == "__change_events" || local_name.starts_with("__transaction_")
+    matches!(split_partition(local_name).0, "__change_events" | REGISTER) || local_name.starts_with("__transaction_")
 }
 
 fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
@@ -145,7 +151,7 @@ mod tests {
     #[test]
     fn pulsars_own_names_are_refused() {
         let namespace = Namespace::new("a", "b");
-        for name in ["__change_events", "__change_events-partition-0", "__transaction_buffer_snapshot"] {
+        for name in ["__change_events", "__change_events-partition-0", "__transaction_buffer_snapshot", REGISTER] {
             let whole = format!("persistent://a/b/{name}");
             assert!(namespace.topic(name).is_err() && namespace.topic(&whole).is_err(), "{name}");
             assert!(namespace.listed(&whole).is_none(), "{name}");

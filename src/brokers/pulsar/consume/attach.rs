@@ -13,16 +13,21 @@ use super::cursor::{self, EARLIEST};
 use super::reader::Reader;
 use crate::brokers::Cursor;
 
+/// The id -1:-1. `InitialPosition::Earliest` would put an emptied log's start in a ledger that is gone.
+const FIRST_KEPT: EntryId = EntryId { ledger: u64::MAX, entry: u64::MAX };
+
 #[derive(Clone)]
 pub struct Target {
     pub terms: Rc<Terms>,
     pub log: Log,
     /// A topic that came in by a pattern is not made again when it is deleted.
     pub may_create: bool,
+    /// The log has just been asked whether it has the group.
+    pub was_surveyed: bool,
 }
 
 /// Where reading begins on one log, unless a group has a position there.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Begin {
     Latest,
     At(Cursor),
@@ -35,23 +40,39 @@ pub fn unique_name() -> String {
     format!("sluicegate-{:x}-{:08x}", chrono::Utc::now().timestamp_millis(), rand::random::<u32>())
 }
 
+/// The broker's view of a subscription.
+pub struct Standing {
+    /// After all that is acknowledged, or that retention has taken from the subscription.
+    pub at: Cursor,
+    /// The log's newest entry, unless it keeps none.
+    pub last: Option<EntryId>,
+}
+
 impl Target {
     /// Gives the consumer and, without a group, the point from which the broker will send.
-    pub async fn begin(&self, begin: Begin, reader: &Weak<Reader>) -> Result<(Handle, Cursor), Fault> {
+    /// `None` if the point asked for has expired.
+    pub async fn begin(&self, begin: Begin, reader: &Weak<Reader>) -> Result<Option<(Handle, Cursor)>, Fault> {
+        if let Some(group) = &self.terms.group {
+            return Ok(Some((self.join(group, begin, reader).await?, EARLIEST)));
+        }
         let from = match begin {
             Begin::Latest => None,
-            Begin::At(cursor) => Some(cursor),
-            Begin::Time(time) => {
-                let (oldest, found) = self.locate(time).await?;
-                if self.terms.group.is_some() && found > oldest {
-                    self.move_new_group(oldest, time).await?;
-                }
-                Some(found)
-            }
+            Begin::At(EARLIEST) => Some(EARLIEST),
+            Begin::At(asked) => return Ok(self.resume(asked, reader).await?.map(|handle| (handle, asked))),
+            Begin::Time(time) => Some(self.locate(time).await?.1),
         };
-        let handle = self.attach(from, reader).await?;
-        let stands = if self.terms.group.is_some() { EARLIEST } else { position(&handle).await? };
-        Ok((still_open(handle)?, stands))
+        let mut handle = self.attach(from, reader).await?;
+        let Standing { mut at, last } = standing(&handle).await?;
+        // The end of a log that retention has emptied lies in a ledger that is gone, so its token
+        // would expire with the next event. The log's start is the same point under a lasting name.
+        if from.is_none() && last.is_none() && !cursor::starts_ledger(at) {
+            let other = self.attach(Some(EARLIEST), reader).await?;
+            let oldest = standing(&other).await?.at;
+            if oldest > at {
+                (handle, at) = (other, oldest);
+            }
+        }
+        Ok(Some((still_open(handle)?, at)))
     }
 
     /// `None` is the end of the log. A group goes by its own position, and a new one starts at either end.
@@ -74,26 +95,24 @@ impl Target {
     pub async fn locate(&self, time: u64) -> Result<(Cursor, Cursor), Fault> {
         let probe = private(unique_name(), Some(EARLIEST));
         let seeker = self.subscribe(probe.clone(), &Weak::new()).await?;
-        let oldest = position(&seeker).await?;
+        let oldest = standing(&seeker).await?.at;
         seek(seeker, time).await?;
         let nobody = Weak::new();
         let finder = retry(|| self.subscribe(probe.clone(), &nobody)).await?;
-        let found = position(&finder).await?;
+        let found = standing(&finder).await?.at;
         finder.close().await;
         Ok((oldest, found))
     }
 
-    /// The protocol does not tell a new group from one that stands before all that is kept.
-    async fn move_new_group(&self, oldest: Cursor, time: u64) -> Result<(), Fault> {
-        let member = self.attach(Some(EARLIEST), &Weak::new()).await?;
-        if position(&member).await? <= oldest {
-            return seek(member, time).await;
-        }
-        member.close().await;
-        Ok(())
+    /// The oldest point of the log or, given `None`, its end.
+    pub async fn edge(&self, from: Option<Cursor>) -> Result<Cursor, Fault> {
+        let probe = self.subscribe(private(unique_name(), from), &Weak::new()).await?;
+        let at = standing(&probe).await?.at;
+        probe.close().await;
+        Ok(at)
     }
 
-    async fn subscribe(&self, subscribe: CommandSubscribe, reader: &Weak<Reader>) -> Result<Handle, Fault> {
+    pub async fn subscribe(&self, subscribe: CommandSubscribe, reader: &Weak<Reader>) -> Result<Handle, Fault> {
         let connection = self.terms.cluster.owner(&self.log, Traffic::Consuming).await?;
         let handle = connection.register(reader.clone(), Traffic::Consuming);
         let complete = |request_id| CommandSubscribe {
@@ -110,27 +129,30 @@ impl Target {
 }
 
 /// A subscription that the broker forgets with its consumer. It sends the whole entry that `from` is in.
-fn private(name: String, from: Option<Cursor>) -> CommandSubscribe {
+pub fn private(name: String, from: Option<Cursor>) -> CommandSubscribe {
     CommandSubscribe {
         subscription: name,
         sub_type: SubType::Exclusive.into(),
         durable: Some(false),
-        initial_position: (from == Some(EARLIEST)).then_some(InitialPosition::Earliest.into()),
-        start_message_id: from.filter(|&from| from != EARLIEST).map(|from| cursor::entry_at(from).into()),
+        start_message_id: from.map(|from| if from == EARLIEST { FIRST_KEPT } else { cursor::entry_at(from) }.into()),
         ..CommandSubscribe::default()
     }
 }
 
-/// Where the subscription stands. Unlike the last message's id, this does not move with new messages.
-async fn position(handle: &Handle) -> Result<Cursor, Fault> {
-    let ask = |request_id| CommandGetLastMessageId { consumer_id: handle.id, request_id };
-    let answer = handle.connection.request(|id| command!(GetLastMessageId, get_last_message_id: ask(id))).await;
-    let answer = answer.map_err(|fault| if handle.is_open() { fault } else { closed() })?;
-    let id = answer.get_last_message_id_response.and_then(|answer| answer.consumer_mark_delete_position);
-    Ok(cursor::after(EntryId::from(&id.ok_or_else(Fault::unexpected)?)))
+/// The answer needs no hold on the handle, so a task can wait for it.
+pub fn standing(handle: &Handle) -> impl Future<Output = Result<Standing, Fault>> + use<> {
+    let (connection, consumer_id) = (Rc::clone(&handle.connection), handle.id);
+    async move {
+        let ask = |request_id| CommandGetLastMessageId { consumer_id, request_id };
+        let answer = connection.request(|id| command!(GetLastMessageId, get_last_message_id: ask(id))).await?;
+        let answer = answer.get_last_message_id_response.ok_or_else(Fault::unexpected)?;
+        let acknowledged = EntryId::from(&answer.consumer_mark_delete_position.ok_or_else(Fault::unexpected)?);
+        let last = Some(EntryId::from(&answer.last_message_id)).filter(|last| last.entry != u64::MAX);
+        Ok(Standing { at: cursor::after(acknowledged), last })
+    }
 }
 
-async fn seek(handle: Handle, time: u64) -> Result<(), Fault> {
+pub async fn seek(handle: Handle, time: u64) -> Result<(), Fault> {
     let seek = |request_id| {
         let message_publish_time = Some(time);
         command!(Seek, seek: CommandSeek { consumer_id: handle.id, request_id, message_id: None, message_publish_time })
@@ -139,10 +161,7 @@ async fn seek(handle: Handle, time: u64) -> Result<(), Fault> {
     handle.connection.request(seek).await.map(drop).map_err(|fault| Fault::Link(fault.to_string()))
 }
 
-fn still_open(handle: Handle) -> Result<Handle, Fault> {
+pub fn still_open(handle: Handle) -> Result<Handle, Fault> {
+    let closed = || Fault::Link("pulsar closed the consumer as soon as it was made".to_owned());
     if handle.is_open() { Ok(handle) } else { Err(closed()) }
-}
-
-fn closed() -> Fault {
-    Fault::Link("pulsar closed the consumer as soon as it was made".to_owned())
 }

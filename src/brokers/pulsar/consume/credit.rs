@@ -56,6 +56,10 @@ impl Credit {
         self.waiting -= i64::from(permits);
     }
 
+    pub fn has_granted(&self) -> bool {
+        self.granted > 0
+    }
+
     pub fn has_waiting(&self) -> bool {
         self.waiting > 0
     }

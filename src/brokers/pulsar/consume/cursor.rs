@@ -25,17 +25,15 @@ pub fn entry_at(Cursor([ledger, entry, _]): Cursor) -> EntryId {
     EntryId { ledger, entry }
 }
 
-/// Where to resume, given a token's cursor and where the broker put the subscription for it.
-/// `None` if the log has never reached that far.
-pub fn resume_point(asked: Cursor, stands: Cursor) -> Option<Cursor> {
-    let Cursor([ledger, entry, index]) = asked;
-    if i64::try_from(ledger.max(entry)).is_err() {
-        return None;
-    }
-    match (entry, index) {
-        // The broker names the start of a ledger by the end of the one before.
-        (0, 0) => Some(asked.min(stands)),
-        (0, _) => Some(asked),
-        _ => (stands >= before(entry_at(asked))).then_some(asked),
-    }
+/// After all that a deleted log held. Ledger ids only grow, so it comes before a new log of the same name.
+pub fn deleted(Cursor([ledger, ..]): Cursor) -> Cursor {
+    Cursor([ledger, u64::MAX, 0])
+}
+
+pub fn is_deleted(cursor: Cursor) -> bool {
+    cursor == deleted(cursor)
+}
+
+pub fn starts_ledger(cursor: Cursor) -> bool {
+    entry_at(cursor).entry == 0
 }

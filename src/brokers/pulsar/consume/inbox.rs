@@ -49,7 +49,7 @@ impl Inbox {
         self.bytes.set(entries.iter().map(|(_, entry)| size(entry)).sum());
     }
 
-    /// Ends the subscription. What has arrived is not consumed.
+    /// Ends the subscription.
     pub fn fail(&self, error: BrokerError) {
         self.failure.borrow_mut().get_or_insert(error);
         self.wake();

@@ -12,7 +12,8 @@ use super::attach::Target;
 use super::chunks::{Chunks, Parts};
 use super::cursor;
 use super::reader::{Reader, State};
-use crate::brokers::Cursor;
+use super::watch::Watch;
+use crate::brokers::{BrokerError, Cursor};
 
 const MEND_FOR: Duration = Duration::from_secs(20);
 /// Publish times come from the producers' clocks, so they are not quite in order.
@@ -24,6 +25,8 @@ pub enum Link {
     Mending {
         _task: Task,
     },
+    /// The topic is gone, and is waited for again once the inbox has nothing of it.
+    Deleted,
     #[default]
     Ended,
 }
@@ -44,20 +47,25 @@ impl Drop for Task {
 }
 
 impl Reader {
-    pub fn has_ended(&self) -> bool {
-        matches!(self.state.borrow().link, Link::Ended)
+    /// If the topic is gone, the point after all that it held.
+    pub fn deleted_at(&self) -> Option<Cursor> {
+        let state = self.state.borrow();
+        matches!(state.link, Link::Deleted).then(|| cursor::deleted(state.received))
     }
 
     /// Replaces the consumer with one that goes on after the last entry received or, given a time,
     /// reads again from then.
     pub(super) fn mend(self: &Rc<Self>, state: &mut State, back_to: Option<u64>) {
+        // A pattern stands for whatever topics there are, so one that has been read may go.
+        let may_go = self.in_group() || !self.target.may_create && back_to.is_none() && state.awaits_entries();
         if self.in_group() || back_to.is_some() {
             self.forget_packed(state);
         }
         state.acks.note_detached();
         state.credit.note_detached();
-        (state.overflowed, state.unreported) = (false, None);
-        let work = reattach(self.target.clone(), Rc::downgrade(self), state.received, back_to);
+        (state.overflowed, state.is_at_end, state.watch) = (false, false, Watch::default());
+        let target = Target { may_create: self.target.may_create && self.in_group(), ..self.target.clone() };
+        let work = reattach(target, Rc::downgrade(self), state.received, back_to, may_go);
         state.link = Link::Mending { _task: Task::spawn(work) };
     }
 
@@ -72,10 +80,13 @@ impl Reader {
 
     pub(super) fn give_up(&self, state: &mut State, fault: &Fault) {
         state.link = Link::Ended;
-        let is_deleted = !self.target.may_create && fault.code() == Some(ServerError::TopicNotFound);
-        if !is_deleted {
-            self.target.terms.inbox.fail(fault.about(&self.lane.topic));
-        }
+        self.target.terms.inbox.fail(fault.about(&self.lane.topic));
+    }
+
+    pub(super) fn expire(&self, state: &mut State, deed: &str) {
+        (state.link, state.watch) = (Link::Ended, Watch::default());
+        let reason = format!("topic `{}`: pulsar {deed}", self.lane.topic);
+        self.target.terms.inbox.fail(BrokerError::PositionExpired(reason));
     }
 
     /// A position can lie between the chunks of a message that ends after it. Then the log is read
@@ -92,23 +103,30 @@ impl Reader {
     }
 }
 
-async fn reattach(target: Target, reader: Weak<Reader>, received: Cursor, back_to: Option<u64>) {
+async fn reattach(target: Target, reader: Weak<Reader>, received: Cursor, back_to: Option<u64>, may_go: bool) {
     let attempt = || async {
         let from = match back_to {
             Some(time) => target.locate(time).await?.1.min(received),
             None => received,
         };
-        Ok((target.attach(Some(from), &reader).await?, from))
+        let handle = match target.terms.group {
+            Some(_) => Some(target.attach(Some(from), &reader).await?),
+            None => target.resume(from, &reader).await?,
+        };
+        Ok((handle, from))
     };
     let attached = retry_while(patience, attempt).await;
     let Some(reader) = reader.upgrade() else { return };
     let state = &mut *reader.state.borrow_mut();
     match attached {
-        Ok((handle, from)) => {
+        Ok((Some(handle), from)) => {
             (state.link, state.received) = (Link::Attached(handle), from);
             // Before any permit, so that the broker does not send these again.
             state.send_acks();
         }
+        Ok((None, _)) => reader.expire(state, "no longer has this stream's position, so events may be missing"),
+        Err(fault) if fault.lacks_topic() && may_go => state.link = Link::Deleted,
+        Err(fault) if fault.lacks_topic() => reader.expire(state, "has deleted it, so events may be missing"),
         Err(fault) => reader.give_up(state, &fault),
     }
     target.terms.inbox.wake();

@@ -6,11 +6,16 @@ mod chunks;
 mod claim;
 mod credit;
 mod cursor;
+mod group;
 mod inbox;
 mod mend;
 mod reader;
 mod readers;
+mod register;
+mod resume;
+mod targets;
 mod unpack;
+mod watch;
 
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
@@ -20,6 +25,7 @@ use pulsar::SubType;
 
 use self::claim::Claim;
 use self::credit::Window;
+use self::group::Group;
 use self::inbox::Inbox;
 use self::reader::Unpacked;
 use self::readers::Readers;
@@ -28,6 +34,8 @@ use super::wire::Cluster;
 use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Tag};
 
 const DEFAULT_PREFETCH: u32 = 1000;
+/// Well below the broker's limits on pending look-ups.
+const REQUESTS_AT_ONCE: usize = 32;
 
 pub struct Subscription {
     terms: Rc<Terms>,
@@ -43,6 +51,8 @@ pub struct Subscription {
     /// A group's open deliveries. Without a group the broker has nothing to be told.
     open: HashMap<Tag, Claim>,
     next_tag: u64,
+    /// The last fetch said that the stream is complete.
+    has_ended: bool,
 }
 
 /// What the readers of one subscription share.
@@ -51,11 +61,6 @@ struct Terms {
     group: Option<Group>,
     consumer_name: String,
     inbox: Inbox,
-}
-
-struct Group {
-    name: String,
-    kind: SubType,
 }
 
 impl Subscription {
@@ -82,6 +87,7 @@ impl Subscription {
             returned: VecDeque::new(),
             open: HashMap::new(),
             next_tag: 0,
+            has_ended: false,
         })
     }
 
@@ -122,15 +128,27 @@ impl Consumer for Subscription {
 
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
         loop {
-            self.terms.inbox.check()?;
+            // The broker keeps a group's events. Without one, what has arrived may be the last copy.
+            let health = self.terms.inbox.check();
+            if self.terms.group.is_some() {
+                health.clone()?;
+            }
             let deliveries = self.take_at_hand(max);
             if !deliveries.is_empty() {
-                if self.remaining > 0 {
+                self.has_ended = false;
+                if self.remaining > 0 && health.is_ok() {
                     self.ask_for_more();
                 }
                 // Not every broker keeps the acknowledgements of part of a batch, and none says if it does.
                 let mid_batch = self.terms.group.is_some() && !self.unpacked.is_empty();
                 return Ok(Fetched { deliveries, mid_batch, ..Fetched::default() });
+            }
+            health?;
+            let passed = self.readers.let_deleted_go();
+            let ended = !self.has_ended && self.readers.are_finished();
+            if ended || !passed.is_empty() {
+                self.has_ended |= ended;
+                return Ok(Fetched { passed, ended, ..Fetched::default() });
             }
             self.ask_for_more();
             self.terms.inbox.changed().await;
@@ -159,6 +177,7 @@ impl Consumer for Subscription {
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
         self.terms.cluster.config.namespace.check_selection(&selection)?;
         let added = self.readers.reselect(selection).await?;
+        self.has_ended = false;
         self.unpacked.retain(|unpacked| self.readers.still_read(unpacked));
         self.returned.retain(|unpacked| self.readers.still_read(unpacked));
         Ok(if self.terms.group.is_none() { added } else { Position::new() })

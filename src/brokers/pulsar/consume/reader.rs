@@ -19,6 +19,7 @@ use super::credit::{Credit, Window};
 use super::cursor;
 use super::mend::Link;
 use super::unpack::{Contents, Unpacker};
+use super::watch::Watch;
 use crate::brokers::{BrokerError, Cursor, Lane, Mark};
 use crate::event::Message;
 
@@ -42,8 +43,10 @@ pub(super) struct State {
     pub received: Cursor,
     /// Without a group: all before this has been handed over, or came before the start.
     pub unpacked: Cursor,
-    /// Without a group: the last entry unpacked, if the broker has not been told.
-    pub unreported: Option<EntryId>,
+    /// Only without a group.
+    pub watch: Watch,
+    /// The broker has said that the topic is terminated, and all of it is acknowledged.
+    pub is_at_end: bool,
     /// The inbox was full, so entries are let go until it has emptied, and then read again.
     pub overflowed: bool,
     /// The publish time back to which the log has been searched for the starts of chunked messages.
@@ -57,26 +60,24 @@ pub struct Unpacked {
     pub claim: Option<Claim>,
 }
 
-pub enum OpenError {
-    Fault(Fault),
-    /// The position asked for lies beyond the end of the log.
-    PastEnd,
-}
-
 impl Reader {
-    /// Gives the reader, and the point at which it starts.
-    pub async fn open(target: Target, begin: Begin) -> Result<(Rc<Self>, Cursor), OpenError> {
+    /// Gives the reader, and the point at which it starts. `None` if the point asked for has expired.
+    pub async fn open(target: Target, begin: Begin) -> Result<Option<(Rc<Self>, Cursor)>, Fault> {
         let lane = Lane { topic: target.log.topic.name.clone(), partition: target.log.partition.unwrap_or(0) };
         let reader = Rc::new(Self { unpacker: Unpacker::new(&target.log), target, lane, state: RefCell::default() });
         let listener = Rc::downgrade(&reader);
-        let (handle, stands) = retry(|| reader.target.begin(begin, &listener)).await.map_err(OpenError::Fault)?;
-        let start = match begin {
-            Begin::At(asked) if !reader.in_group() => cursor::resume_point(asked, stands).ok_or(OpenError::PastEnd)?,
-            _ => stands,
-        };
+        let Some((handle, start)) = retry(|| reader.target.begin(begin, &listener)).await? else { return Ok(None) };
         let received = cursor::before(cursor::entry_at(start));
-        reader.state.replace(State { link: Link::Attached(handle), received, unpacked: start, ..State::default() });
-        Ok((reader, start))
+        let is_at_end = reader.state.borrow().is_at_end;
+        let link = Link::Attached(handle);
+        reader.state.replace(State { link, received, unpacked: start, is_at_end, ..State::default() });
+        Ok(Some((reader, start)))
+    }
+
+    /// Whether the topic is terminated, and all of it has arrived.
+    pub fn is_finished(&self) -> bool {
+        let state = self.state.borrow();
+        state.is_at_end && (self.in_group() || state.watch.is_settled())
     }
 
     pub fn in_group(&self) -> bool {
@@ -92,10 +93,7 @@ impl Reader {
             }
         } else if let Some(message_permits) = state.credit.top_up(window) {
             handle.connection.send(&command!(Flow, flow: CommandFlow { consumer_id: handle.id, message_permits }));
-            // So that the broker's cache and its backlog figures let go of what was read.
-            if let Some(id) = state.unreported.take() {
-                send_ack(handle, AckType::Cumulative, vec![id.into()], None);
-            }
+            state.watch.report(handle, state.received);
         }
     }
 
@@ -139,7 +137,7 @@ impl Reader {
         if acks.is_confirmed() { Ok(()) } else { Err(BrokerError::Unknown(unconfirmed.to_owned())) }
     }
 
-    fn receive(self: &Rc<Self>, state: &mut State, entry: Entry) {
+    pub(super) fn accept(self: &Rc<Self>, state: &mut State, entry: Entry) {
         let inbox = &self.target.terms.inbox;
         state.credit.note_arrival(entry.permits(), entry.body.len());
         state.overflowed |= state.credit.has_waiting() && !inbox.has_room_for(&entry);
@@ -149,6 +147,9 @@ impl Reader {
         let is_new = if self.in_group() { state.acks.hold(entry.id) } else { cursor::after(entry.id) > state.received };
         if is_new {
             state.received = cursor::after(entry.id);
+            if !self.in_group() {
+                state.watch.note_accepted();
+            }
             state.credit.note_queued(entry.permits());
             inbox.push(Rc::downgrade(self), entry);
         } else {
@@ -162,7 +163,6 @@ impl Reader {
             let cursor = cursor::after_message(id, index, count);
             if cursor > state.unpacked {
                 state.unpacked = cursor;
-                state.unreported = Some(id);
                 out.push_back(Unpacked { message, mark: Some(Mark { lane: self.lane.clone(), cursor }), claim: None });
             }
         }
@@ -192,7 +192,9 @@ impl Listener for Reader {
     fn hear(self: Rc<Self>, event: Event) {
         let (state, inbox) = (&mut *self.state.borrow_mut(), &self.target.terms.inbox);
         match event {
-            Event::Entry(entry) => self.receive(state, entry),
+            Event::Entry(entry) if self.in_group() => self.accept(state, entry),
+            Event::Entry(entry) => self.screen(state, entry),
+            Event::EndOfTopic => state.is_at_end = true,
             Event::AckAnswered { request, fault: None } => state.acks.confirm(request),
             Event::AckAnswered { fault: Some(fault), .. } => self.give_up(state, &fault),
             Event::StoodDown => self.forget_packed(state),
@@ -213,12 +215,18 @@ impl State {
         }
     }
 
+    /// Whether the broker is free to send whatever it has, and all that it has sent was taken in.
+    pub fn awaits_entries(&self) -> bool {
+        let is_linked = matches!(&self.link, Link::Attached(handle) if handle.connection.is_open());
+        is_linked && self.credit.has_granted() && !self.overflowed && !self.watch.has_doubts()
+    }
+
     fn awaits_confirmation(&self) -> bool {
-        !self.acks.is_confirmed() && !matches!(self.link, Link::Ended)
+        !self.acks.is_confirmed() && !matches!(self.link, Link::Ended | Link::Deleted)
     }
 }
 
-fn send_ack(handle: &Handle, kind: AckType, message_id: Vec<MessageIdData>, request_id: Option<u64>) {
+pub fn send_ack(handle: &Handle, kind: AckType, message_id: Vec<MessageIdData>, request_id: Option<u64>) {
     let ack =
         CommandAck { consumer_id: handle.id, ack_type: kind.into(), message_id, request_id, ..Default::default() };
     handle.connection.send(&command!(Ack, ack: ack));

@@ -1,34 +1,34 @@
 //! Keeps a reader on each log of a selection, as topics and partitions appear and as the selection changes.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use pulsar::proto::ServerError;
 use tokio::sync::Mutex;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use super::super::topic::{Log, Namespace};
-use super::super::wire::{Fault, retry};
-use super::Terms;
+use super::super::topic::Log;
 use super::attach::{Begin, Target};
 use super::credit::Window;
 use super::cursor::EARLIEST;
 use super::mend::Task;
-use super::reader::{OpenError, Reader, Unpacked};
-use crate::brokers::{BrokerError, Cursor, InvalidOption, Position, Selection, Start};
+use super::reader::{Reader, Unpacked};
+use super::targets::{Known, Targets, resolve, resolve_afresh};
+use super::{REQUESTS_AT_ONCE, Terms};
+use crate::brokers::{BrokerError, Cursor, InvalidOption, Mark, Pattern, Position, Selection, Start};
 
 const FIND_TOPICS_EVERY: Duration = Duration::from_secs(1);
 const COUNT_PARTITIONS_EVERY: Duration = Duration::from_secs(10);
-/// Well below the broker's limits on pending look-ups.
-const REQUESTS_AT_ONCE: usize = 32;
+const TICK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Readers {
     set: Rc<ReaderSet>,
+    has_patterns: bool,
     discovery: Task,
+    _ticks: Option<Task>,
 }
 
 struct ReaderSet {
@@ -37,24 +37,60 @@ struct ReaderSet {
     selection: Mutex<Selection>,
     /// By the full name of the log.
     readers: RefCell<BTreeMap<String, Rc<Reader>>>,
+    /// A selected topic does not exist.
+    lacks_topic: Cell<bool>,
 }
-
-type Targets = BTreeMap<String, Target>;
 
 impl Readers {
     pub async fn open(terms: Rc<Terms>, selection: Selection, start: &Start) -> Result<(Self, Position), BrokerError> {
-        let known = known_cursors(&terms.cluster.config.namespace, start);
+        let known = Known::new(&terms.cluster.config.namespace, start);
         let begin = |log: &Log| match start {
             Start::Latest => Begin::Latest,
             Start::Timestamp(time) => Begin::Time((*time).max(0) as u64),
-            _ => {
-                let lane = (log.topic.full_name.clone(), log.partition.unwrap_or(0));
-                Begin::At(known.get(&lane).copied().unwrap_or(EARLIEST))
-            }
+            _ => Begin::At(known.cursor(log)),
         };
-        let set = Rc::new(ReaderSet { terms, selection: Mutex::new(selection.clone()), readers: RefCell::default() });
-        let position = set.add(set.resolve_afresh(&selection).await?, begin).await?;
-        Ok((Self { discovery: Task::spawn(discover(Rc::clone(&set))), set }, position))
+        let set = Rc::new(ReaderSet {
+            terms: Rc::clone(&terms),
+            selection: Mutex::new(selection.clone()),
+            readers: RefCell::default(),
+            lacks_topic: Cell::new(false),
+        });
+        let position = set.add(resolve_afresh(&terms, &selection).await?, &selection.patterns, begin).await?;
+        if let Some(lane) = known.lost_lane(&selection, &position) {
+            return Err(expired(&lane.topic));
+        }
+        let is_adrift = position.is_empty() && selection.count() > 0 && !set.register(&selection).await?;
+        if is_adrift && *start == Start::Latest {
+            let reason = "has no topic yet on which pulsar could keep its start; \
+                          add `from=earliest`, which means the same while there is none";
+            return Err(InvalidOption::new("group", reason).into());
+        }
+        let readers = Self {
+            has_patterns: !selection.patterns.is_empty(),
+            discovery: Task::spawn(discover(Rc::clone(&set))),
+            _ticks: terms.group.is_none().then(|| Task::spawn(tick(Rc::clone(&set)))),
+            set,
+        };
+        Ok((readers, position))
+    }
+
+    /// Call it with an empty inbox. The marks let later tokens resume without these topics.
+    pub fn let_deleted_go(&self) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        self.set.readers.borrow_mut().retain(|_, reader| {
+            let Some(cursor) = reader.deleted_at() else { return true };
+            self.set.lacks_topic.set(true);
+            marks.extend((!reader.in_group()).then(|| Mark { lane: reader.lane.clone(), cursor }));
+            false
+        });
+        marks
+    }
+
+    /// Whether no more can come: every selected topic is terminated, and has been read.
+    pub fn are_finished(&self) -> bool {
+        let readers = self.set.readers.borrow();
+        let may_grow = self.has_patterns || self.set.lacks_topic.get() || readers.is_empty();
+        !may_grow && readers.values().all(|reader| reader.is_finished())
     }
 
     pub fn top_up(&self, window: Window, remaining: u64) {
@@ -77,14 +113,18 @@ impl Readers {
     /// Gives the points at which the added logs start.
     pub async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
         let mut current = self.set.selection.lock().await;
-        let targets = self.set.resolve_afresh(&selection).await?;
+        let targets = resolve_afresh(&self.set.terms, &selection).await?;
         // A log that the old selection covers, and that had not been found yet, is new.
         let begin = |log: &Log| {
             let name = &*log.topic.name;
             let was_covered = current.matches_pattern(name) || current.topics.iter().any(|topic| topic == name);
             if was_covered { Begin::At(EARLIEST) } else { Begin::Latest }
         };
-        let added = self.set.add(targets.clone(), begin).await?;
+        let added = self.set.add(targets.clone(), &selection.patterns, begin).await?;
+        if targets.is_empty() {
+            self.set.register(&selection).await?;
+        }
+        self.has_patterns = !selection.patterns.is_empty();
         *current = selection;
         let left: Vec<_> =
             self.set.readers.borrow_mut().extract_if(.., |name, _| !targets.contains_key(name)).collect();
@@ -102,53 +142,26 @@ impl Readers {
 }
 
 impl ReaderSet {
-    /// The broker may answer a listing with one that was already under way, and a topic that this
-    /// missed would later pass for new and be read from its start. The listing after it is fresh.
-    async fn resolve_afresh(&self, selection: &Selection) -> Result<Targets, BrokerError> {
-        if !selection.patterns.is_empty() {
-            retry(|| self.terms.cluster.logs()).await?;
-        }
-        self.resolve(selection).await
-    }
-
-    /// The logs that the selection stands for now.
-    async fn resolve(&self, selection: &Selection) -> Result<Targets, BrokerError> {
-        let whole = selection.topics.iter().map(|topic| (topic, None));
-        let single = selection.partitions.iter().map(|partition| (&partition.topic, Some(partition.index)));
-        let mut named = stream::iter(whole.chain(single))
-            .map(|(name, partition)| self.logs_named(name, partition))
-            .buffered(REQUESTS_AT_ONCE);
-        let mut targets = Targets::new();
-        let mut include = |log: Log, may_create| {
-            targets.entry(log.full_name()).or_insert(Target { terms: Rc::clone(&self.terms), log, may_create });
-        };
-        while let Some(logs) = named.next().await {
-            logs?.into_iter().for_each(|log| include(log, true));
-        }
-        if !selection.patterns.is_empty() {
-            let logs = retry(|| self.terms.cluster.logs()).await?.into_iter();
-            logs.filter(|log| selection.matches_pattern(&log.topic.name)).for_each(|log| include(log, false));
-        }
-        Ok(targets)
-    }
-
-    async fn logs_named(&self, name: &str, partition: Option<u32>) -> Result<Vec<Log>, BrokerError> {
-        let cluster = &self.terms.cluster;
-        let topic = cluster.config.namespace.topic(name)?;
-        let count = retry(|| cluster.partitions(&topic)).await.map_err(|fault| fault.about(name))?;
-        let Some(index) = partition else { return Ok(topic.logs(count).collect()) };
-        let missing = || format!("names no partition {index} of `{name}`: its last is {}", count.saturating_sub(1));
-        Ok(vec![topic.logs(count).nth(index as usize).ok_or_else(|| InvalidOption::new("partitions", missing()))?])
-    }
-
     /// Opens a reader on each target that has none: on all of them, or on none.
-    async fn add(&self, mut targets: Targets, begin: impl Fn(&Log) -> Begin) -> Result<Position, BrokerError> {
+    async fn add(
+        &self,
+        mut targets: Targets,
+        patterns: &[Pattern],
+        begin: impl Fn(&Log) -> Begin,
+    ) -> Result<Position, BrokerError> {
         self.terms.inbox.check()?;
-        self.readers.borrow_mut().retain(|_, reader| !reader.has_ended());
         targets.retain(|name, _| !self.readers.borrow().contains_key(name));
-        let mut opening = stream::iter(targets.into_values())
-            .map(|target| open_reader(begin(&target.log), target))
-            .buffer_unordered(REQUESTS_AT_ONCE);
+        let mut plan = Vec::from_iter(targets.into_values().map(|target| {
+            let begin = begin(&target.log);
+            (target, begin)
+        }));
+        let _turn = match &self.terms.group {
+            Some(group) => group.survey(&mut plan, patterns).await?,
+            None => None,
+        };
+        let wanted = plan.len();
+        let mut opening =
+            stream::iter(plan).map(|(target, begin)| open_reader(target, begin)).buffer_unordered(REQUESTS_AT_ONCE);
         let (mut opened, mut failure) = (Vec::new(), None);
         while let Some(result) = opening.next().await {
             match result {
@@ -160,45 +173,70 @@ impl ReaderSet {
             let _ = close_all(opened.into_iter().map(|(reader, _)| reader)).await;
             return Err(error);
         }
+        self.lacks_topic.set(opened.len() < wanted);
         let position = opened.iter().map(|(reader, start)| (reader.lane.clone(), *start)).collect();
         self.readers.borrow_mut().extend(opened.into_iter().map(|(reader, _)| (reader.target.log.full_name(), reader)));
         self.terms.inbox.wake();
         Ok(position)
     }
+
+    /// False for a group that nothing will remember until one of these topics exists.
+    async fn register(&self, selection: &Selection) -> Result<bool, BrokerError> {
+        let Some(group) = &self.terms.group else { return Ok(true) };
+        Ok(group.register(&self.terms, &selection.patterns).await?)
+    }
+
+    async fn add_new(&self, targets: Targets) -> Result<(), BrokerError> {
+        let new = targets.iter().find(|(name, _)| !self.readers.borrow().contains_key(*name));
+        // So that the subscription is not made in the middle of another member's survey.
+        let _turn = match (&self.terms.group, new) {
+            (Some(group), Some((_, target))) => group.take_turn(target).await,
+            _ => None,
+        };
+        self.add(targets, &[], |_| Begin::At(EARLIEST)).await.map(drop)
+    }
 }
 
-/// `None` if a topic that a pattern found has been deleted since.
-async fn open_reader(begin: Begin, target: Target) -> Result<Option<(Rc<Reader>, Cursor)>, BrokerError> {
-    let (name, may_create) = (target.log.topic.name.clone(), target.may_create);
+/// `None` if the topic does not exist, and the broker does not make it.
+async fn open_reader(target: Target, begin: Begin) -> Result<Option<(Rc<Reader>, Cursor)>, BrokerError> {
+    let name = target.log.topic.name.clone();
     match Reader::open(target, begin).await {
-        Ok(opened) => Ok(Some(opened)),
-        Err(OpenError::Fault(Fault::Server { code: ServerError::TopicNotFound, .. })) if !may_create => Ok(None),
-        Err(OpenError::Fault(fault)) => Err(fault.about(&name)),
-        Err(OpenError::PastEnd) => Err(BrokerError::PositionExpired(format!("topic `{name}` has no such position"))),
+        Ok(None) => Err(expired(&name)),
+        Ok(opened) => Ok(opened),
+        Err(fault) if fault.lacks_topic() => Ok(None),
+        Err(fault) => Err(fault.about(&name)),
     }
+}
+
+fn expired(topic: &str) -> BrokerError {
+    BrokerError::PositionExpired(format!("topic `{topic}` does not have this position: it was trimmed or deleted"))
 }
 
 /// What cannot be reached now loses nothing by waiting, since it will be read from its first event.
 async fn discover(set: Rc<ReaderSet>) {
     let has_patterns = !set.selection.lock().await.patterns.is_empty();
+    let (mut looked, mut was_refused) = (Instant::now(), false);
     loop {
-        sleep(if has_patterns { FIND_TOPICS_EVERY } else { COUNT_PARTITIONS_EVERY }).await;
-        let selection = set.selection.lock().await;
-        if let Ok(targets) = set.resolve(&selection).await
-            && let Err(error @ BrokerError::Refused(_)) = set.add(targets, |_| Begin::At(EARLIEST)).await
-        {
-            return set.terms.inbox.fail(error);
+        sleep(FIND_TOPICS_EVERY).await;
+        if !(has_patterns || was_refused || set.lacks_topic.get() || looked.elapsed() >= COUNT_PARTITIONS_EVERY) {
+            continue;
         }
+        looked = Instant::now();
+        let selection = set.selection.lock().await;
+        let Ok(targets) = resolve(&set.terms, &selection).await else { continue };
+        // A topic that is being made may be refused once, for a shape that it does not have.
+        was_refused = match set.add_new(targets).await {
+            Err(error @ BrokerError::Refused(_)) if was_refused => return set.terms.inbox.fail(error),
+            added => matches!(added, Err(BrokerError::Refused(_))),
+        };
     }
 }
 
-/// A token's cursors by full topic name and partition, however its subscriber spelled the names.
-fn known_cursors(namespace: &Namespace, start: &Start) -> HashMap<(String, u32), Cursor> {
-    let Start::After(position) = start else { return HashMap::new() };
-    let lanes = position
-        .iter()
-        .filter_map(|(lane, cursor)| Some(((namespace.topic(&lane.topic).ok()?.full_name, lane.partition), *cursor)));
-    lanes.collect()
+async fn tick(set: Rc<ReaderSet>) {
+    loop {
+        sleep(TICK_EVERY).await;
+        set.readers.borrow().values().for_each(Reader::tick);
+    }
 }
 
 async fn close_all(readers: impl Iterator<Item = Rc<Reader>>) -> Result<(), BrokerError> {

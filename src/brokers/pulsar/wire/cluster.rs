@@ -90,8 +90,12 @@ impl Cluster {
         }
     }
 
-    /// All that the connection's namespace holds.
+    /// All that callers may read of the connection's namespace.
     pub async fn logs(&self) -> Result<Vec<Log>, Fault> {
+        Ok(self.log_names().await?.iter().filter_map(|name| self.config.namespace.listed(name)).collect())
+    }
+
+    pub async fn log_names(&self) -> Result<Vec<String>, Fault> {
         let namespace = &self.config.namespace;
         let ask = |request_id| {
             let namespace = namespace.as_str().to_owned();
@@ -99,8 +103,7 @@ impl Cluster {
             command!(GetTopicsOfNamespace, get_topics_of_namespace: ask)
         };
         let answer = self.service().await?.request(ask).await?;
-        let names = answer.get_topics_of_namespace_response.ok_or_else(Fault::unexpected)?.topics;
-        Ok(names.iter().filter_map(|name| namespace.listed(name)).collect())
+        Ok(answer.get_topics_of_namespace_response.ok_or_else(Fault::unexpected)?.topics)
     }
 
     async fn reach_service(&self) -> Result<(Route, Rc<Connection>), Fault> {

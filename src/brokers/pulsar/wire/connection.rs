@@ -50,6 +50,8 @@ pub enum Event {
     },
     /// Another member of a failover subscription now gets the entries.
     StoodDown,
+    /// The topic is terminated, and the subscription has nothing left to acknowledge.
+    EndOfTopic,
     /// The broker has closed this producer or consumer, or the connection has ended.
     Closed,
 }

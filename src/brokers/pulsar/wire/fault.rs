@@ -37,7 +37,24 @@ impl Fault {
 
     /// Whether the broker was out of reach or not ready, as opposed to saying no.
     pub fn is_passing(&self) -> bool {
-        matches!(self.code(), None | Some(ServerError::ServiceNotReady | ServerError::TooManyRequests))
+        use ServerError::{MetadataError, PersistenceError, ServiceNotReady, TooManyRequests, UnknownError};
+        let is_passing =
+            |code| matches!(code, ServiceNotReady | TooManyRequests | MetadataError | PersistenceError | UnknownError);
+        self.code().is_none_or(is_passing) && !self.lacks_namespace()
+    }
+
+    /// Whether the topic may yet be made. A missing namespace has the same code, and is a mistake.
+    pub fn lacks_topic(&self) -> bool {
+        self.code() == Some(ServerError::TopicNotFound) && !self.lacks_namespace()
+    }
+
+    /// For the answers that have no code of their own.
+    pub fn says(&self, words: &str) -> bool {
+        matches!(self, Self::Server { text, .. } if text.contains(words))
+    }
+
+    fn lacks_namespace(&self) -> bool {
+        self.says("Namespace not found") || self.says("Namespace does not exist")
     }
 
     pub fn about(&self, topic: &str) -> BrokerError {
@@ -54,8 +71,10 @@ impl Fault {
             Some(ServerError::ServiceNotReady | ServerError::TooManyRequests) => 15,
             // The caller's last stream may still be closing.
             Some(ServerError::ConsumerBusy) => 2,
-            None => 1,
-            Some(_) => 0,
+            // Another member is asking whether the group exists.
+            _ if self.says("NonDurable subscription with the same name") => 2,
+            _ if self.is_passing() => 1,
+            _ => 0,
         })
     }
 }

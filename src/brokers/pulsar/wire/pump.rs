@@ -106,6 +106,8 @@ impl Exchange {
             self.tell(error.producer_id, Event::SendFailed { sequence: error.sequence_id, fault });
         } else if let Some(change) = command.active_consumer_change.filter(|change| !change.is_active()) {
             self.tell(change.consumer_id, Event::StoodDown);
+        } else if let Some(end) = command.reached_end_of_topic {
+            self.tell(end.consumer_id, Event::EndOfTopic);
         } else if let Some(close) = command.close_consumer {
             self.close(close.consumer_id);
         } else if let Some(close) = command.close_producer {
