@@ -139,3 +139,18 @@ fn after_a_failover_groups_and_tokens_go_on_unless_the_token_names_a_lost_entry(
     replica.run("XTRIM s MAXLEN 3");
     assert_eq!(work(&new, 3), [2, 4, 5]);
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_token_expires_although_a_feed_of_the_new_stream_spans_its_id() {
+    let (gateway, stream) = (gateway(&streams_url(), ""), unique("tokens"));
+    publish(&gateway, &stream, 0..3);
+    let first = gateway.get(&format!("/events?stream={stream}&from=earliest&positions=true&take=1&control=true"));
+    let first = first.send().json();
+    redis_cli().run(&format!("DEL {stream}"));
+    let mut live = gateway.subscribe(Transport::Ndjson, &format!("/events?stream={stream}"));
+    publish(&gateway, &stream, 3..6);
+    expect_events(&mut live, 3..6);
+    let resume = after(&gateway, &stream, first["position"].as_str().unwrap());
+    resume.option("take", 1).send().expect_error(410, "position_expired");
+}
