@@ -21,15 +21,15 @@ fn by_pattern(gateway: &Gateway, options: &str) -> Subscriber {
 #[ignore = "needs Pulsar"]
 fn a_terminated_topic_ends_its_streams_after_its_last_event() {
     let (gateway, topic) = (gateway(), unique("terminated"));
-    let early = ["control=true", "group=g"].map(|options| subscribe(&gateway, &topic, options));
+    let early = ["", "control=true", "group=g"].map(|options| subscribe(&gateway, &topic, options));
     publish(&gateway, &topic, 0..3);
     ADMIN.topic("POST", &format!("{topic}/terminate"), &Value::Null);
-    let late =
-        ["control=true&from=earliest", "group=h&from=earliest"].map(|options| subscribe(&gateway, &topic, options));
+    let late = ["from=earliest", "control=true&from=earliest", "group=h&from=earliest"]
+        .map(|options| subscribe(&gateway, &topic, options));
     for mut subscriber in early.into_iter().chain(late) {
         assert_eq!(numbers(&subscriber.rest()), [0, 1, 2]);
     }
-    for options in ["control=true", "group=g"] {
+    for options in ["", "control=true", "group=g"] {
         assert_eq!(numbers(&subscribe(&gateway, &topic, options).rest()), [0; 0]);
     }
 }

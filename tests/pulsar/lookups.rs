@@ -6,7 +6,7 @@ use std::thread;
 
 use pulsar::proto::base_command::Type;
 use pulsar::proto::command_lookup_topic_response::LookupType;
-use pulsar::proto::{BaseCommand, CommandLookupTopicResponse, CommandPartitionedTopicMetadataResponse};
+use pulsar::proto::{BaseCommand, CommandLookupTopicResponse, CommandPartitionedTopicMetadataResponse, ServerError};
 use testkit::{expect_events, required_env, unique};
 
 use crate::raw::{read_command, write_frame};
@@ -94,4 +94,17 @@ fn a_proxy_is_told_which_broker_to_reach() {
         proxy_through_service_url: Some(true),
         ..Default::default()
     }));
+}
+
+#[test]
+#[ignore = "needs Pulsar"]
+fn a_failure_of_the_brokers_own_storage_is_worth_another_call() {
+    for code in [ServerError::MetadataError, ServerError::PersistenceError, ServerError::UnknownError] {
+        let (response, error) = (Some(LookupType::Failed.into()), Some(code.into()));
+        let gateway =
+            gateway_with(&front_door(CommandLookupTopicResponse { response, error, ..Default::default() }), "");
+        gateway.wait_ready();
+        let refusal = gateway.get("/events?topic=orders").send().expect_error(503, "connection_unavailable");
+        assert!(refusal.contains(code.as_str_name()), "{refusal}");
+    }
 }
