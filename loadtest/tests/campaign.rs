@@ -2,6 +2,9 @@
 
 use std::process::{Command, Output};
 
+const BREAKAGES: &str = "broker-kill,broker-pause,link-cut,link-stall,reply-loss,gateway-kill,gateway-drain,\
+                         gateway-reload,rebalance,client-vanish,client-stall,never-ack";
+
 fn campaign(arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_loadtest"));
     command.arg("campaign").args(arguments.split(' ')).output().expect("loadtest runs")
@@ -27,7 +30,14 @@ fn the_embedded_broker_neither_lies_nor_loses() {
 #[test]
 #[ignore = "needs Redis"]
 fn redis_streams_neither_lie_nor_lose() {
-    passes("redis-streams --seed 1 --seconds 25 --rate 400 --calm 1500", &["BrokerKill", "ReplyLoss", "GatewayKill"]);
+    let arguments = format!("redis-streams --seed 1 --seconds 25 --rate 400 --calm 1500 --faults {BREAKAGES}");
+    passes(&arguments, &["BrokerKill", "ReplyLoss", "GatewayKill"]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_streams_tell_of_what_is_trimmed() {
+    passes("redis-streams --seed 1 --seconds 4 --rate 100 --calm 1000 --faults trim", &["Trim"]);
 }
 
 #[test]

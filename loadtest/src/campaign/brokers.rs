@@ -7,11 +7,14 @@ use rustix::process::Signal;
 use testkit::{Relay, Server};
 use tokio::task::spawn_blocking;
 
+use super::replication;
 use super::target::Target;
 
 /// None for the embedded broker, three for a cluster, and else one.
 pub struct Brokers {
     pub nodes: Vec<Node>,
+    /// A Redis that follows the only node, and its address.
+    replica: Option<(Server, SocketAddr)>,
 }
 
 pub struct Node {
@@ -27,7 +30,7 @@ pub struct Node {
 impl Brokers {
     pub async fn start(target: Target) -> Result<Self> {
         let mut nodes: Vec<Node> = Vec::new();
-        let Some(script) = target.script() else { return Ok(Self { nodes }) };
+        let Some(script) = target.script() else { return Ok(Self { nodes, replica: None }) };
         let is_cluster = target == Target::KafkaCluster;
         for id in 1..=if is_cluster { 3 } else { 1 } {
             let mut settings = vec![("TEST_SYNC_WRITES", "true".to_owned())];
@@ -47,7 +50,26 @@ impl Brokers {
             let relay = Some(Relay::between(relay_address, relay_target));
             nodes.push(Node { address: at(0), server: Some(server), relay, relay_address, relay_target });
         }
-        Ok(Self { nodes })
+        Ok(Self { nodes, replica: None })
+    }
+
+    pub async fn add_replica(&mut self) -> Result<()> {
+        let start = || Server::start_with("redis", &[("TEST_SYNC_WRITES", "true")]);
+        let server = spawn_blocking(start).await.context("the replica did not start")?;
+        let address = SocketAddr::from(([127, 0, 0, 1], server.port()));
+        self.replica = Some((server, address));
+        replication::follow(address, self.nodes[0].address).await
+    }
+
+    /// The old primary stays up, as the replica, with the connections that it has.
+    pub async fn fail_over(&mut self) -> Result<()> {
+        let (node, (server, address)) = (&mut self.nodes[0], self.replica.as_mut().context("there is no replica")?);
+        replication::fail_over(node.address, *address).await?;
+        std::mem::swap(node.server.as_mut().context("the broker is starting")?, server);
+        std::mem::swap(&mut node.address, address);
+        node.relay_target = node.address;
+        node.relay.iter().for_each(|relay| relay.redirect(node.address));
+        Ok(())
     }
 
     /// For the witness, as `host:port,…`.
@@ -66,6 +88,10 @@ impl Brokers {
 }
 
 impl Node {
+    pub fn pulsar_admin(&self) -> SocketAddr {
+        SocketAddr::new(self.address.ip(), self.address.port() + 1)
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.server.iter().for_each(|server| server.signal(signal));
     }

@@ -1,6 +1,6 @@
 //! What happened in a run, as its clients saw it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Milliseconds since the run began.
 pub type Ms = u32;
@@ -26,6 +26,7 @@ pub struct History {
     pub acks: Vec<Number>,
     /// How many events came by each transport.
     pub carried: BTreeMap<Transport, usize>,
+    pub changing: Changing,
     pub faults: Vec<Fault>,
     pub healed_at: Ms,
     /// When every kind of client had handled an event sent after healing, or the wait for that ended.
@@ -38,6 +39,47 @@ pub struct History {
     pub idle: Vec<[Handles; 2]>,
     /// What gateways and brokers still held for clients after all had left.
     pub held: Vec<String>,
+}
+
+/// The topic that the changes of life befall. Its events have numbers of their own.
+#[derive(Default)]
+pub struct Changing {
+    pub posted: Vec<Posted>,
+    pub readings: BTreeMap<Role, Reading>,
+    pub removals: Vec<Removal>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Posted {
+    pub at: Ms,
+    /// When its result said that it was stored.
+    pub stored_at: Option<Ms>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// The only member of an acknowledging group.
+    Worker,
+    /// Resumes by its token.
+    Reader,
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub seen: BTreeSet<Number>,
+    /// When it was told that it had missed events.
+    pub notices: Vec<Ms>,
+}
+
+/// The topic was trimmed, or deleted and made again.
+#[derive(Clone, Copy)]
+pub struct Removal {
+    pub from: Ms,
+    pub to: Ms,
+    /// No earlier event outlived it.
+    pub is_total: bool,
+    /// The group's place in the topic went too, which was the only record of what it had not read.
+    pub erases_group: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -134,6 +176,16 @@ pub enum FaultKind {
     ClientStall,
     /// A member takes events, acknowledges none, and vanishes
     NeverAck,
+    /// The changing topic gets another partition
+    PartitionsAdded,
+    /// The changing topic is deleted and made again
+    TopicRemade,
+    /// The changing topic loses its events, as to retention
+    Trim,
+    /// Members of the changing topic's group each work on one event, and hang up
+    ShortCalls,
+    /// Redis and its replica change roles, and only new connections lead to the new primary
+    Failover,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -165,9 +217,31 @@ pub enum Keeping {
     Everything,
 }
 
+impl FaultKind {
+    pub const OF_CHANGING_TOPIC: [Self; 4] = [Self::PartitionsAdded, Self::TopicRemade, Self::Trim, Self::ShortCalls];
+}
+
+impl Changing {
+    pub fn reading(&mut self, role: Role) -> &mut Reading {
+        self.readings.entry(role).or_default()
+    }
+
+    /// Those who have not got an event that was sent after `time`.
+    pub fn behind(&self, time: Ms) -> impl Iterator<Item = Role> {
+        let first = self.posted.partition_point(|posted| posted.at <= time);
+        self.readings.iter().filter(move |(_, reading)| reading.seen.last() < Some(&first)).map(|(&role, _)| role)
+    }
+}
+
 impl History {
     pub fn count(&self, fate: Fate) -> usize {
         self.sent.iter().filter(|sent| sent.answer.fate == fate).count()
+    }
+
+    /// Whether an event was sent and stored after the last fault of this kind.
+    pub fn has_stored_since(&self, kind: FaultKind) -> bool {
+        let since = self.faults.iter().rfind(|fault| fault.kind == kind).map_or(0, |fault| fault.to);
+        self.sent.iter().rev().take_while(|sent| sent.at >= since).any(|sent| sent.answer.fate == Fate::Stored)
     }
 
     pub fn deliveries(&self) -> impl Iterator<Item = &Sighting> {

@@ -6,8 +6,10 @@ mod consumer;
 mod event;
 mod gateways;
 mod history;
+mod life;
 mod nemesis;
 mod publisher;
+mod replication;
 mod run;
 mod stage;
 mod summary;
@@ -17,7 +19,7 @@ mod witness;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::value_parser;
+use clap::{ValueEnum, value_parser};
 
 use self::history::FaultKind;
 use self::target::Target;
@@ -51,6 +53,13 @@ pub struct Args {
     /// The gateway [default: the sluicegate beside this program]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+}
+
+impl Args {
+    fn kinds(&self) -> Vec<FaultKind> {
+        let kinds = if self.faults.is_empty() { FaultKind::value_variants() } else { &self.faults };
+        kinds.iter().copied().filter(|&kind| self.target.suffers(kind)).collect()
+    }
 }
 
 pub async fn run(args: Args) -> Result<()> {

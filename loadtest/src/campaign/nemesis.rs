@@ -18,7 +18,7 @@ use super::history::FaultKind::{self, *};
 use super::history::{Fault, Ms};
 use super::stage::Stage;
 use super::target::{AT_LEAST_ONCE, AT_MOST_ONCE};
-use super::witness;
+use super::{life, witness};
 
 /// Past the silence after which gateways and brokers give each other up.
 const LONG_HOLD: Duration = Duration::from_secs(13);
@@ -38,7 +38,9 @@ pub struct Nemesis<'a> {
 impl Nemesis<'_> {
     /// Returns once the time is up and every fault has been healed.
     pub async fn run(&self, brokers: &mut Brokers) -> Result<()> {
-        let below = [BrokerKill, BrokerPause, LeaderLoss, LinkCut, LinkStall, ReplyLoss];
+        let below = [BrokerKill, BrokerPause, LeaderLoss, LinkCut, LinkStall, ReplyLoss, Failover];
+        // In the same track, since a topic cannot be changed on a broker that is down.
+        let below = [&below[..], &FaultKind::OF_CHANGING_TOPIC].concat();
         let (gateways, clients) =
             ([GatewayKill, GatewayDrain, GatewayReload], [Rebalance, ClientVanish, ClientStall, NeverAck]);
         tokio::try_join!(
@@ -77,6 +79,9 @@ impl Nemesis<'_> {
     }
 
     async fn break_broker(&self, brokers: &mut Brokers, kind: FaultKind, dice: &mut StdRng) -> Result<bool> {
+        if FaultKind::OF_CHANGING_TOPIC.contains(&kind) {
+            return Ok(life::befall(self.stage, &*life::operator(self.stage.target, brokers), kind, dice).await);
+        }
         let is_long = dice.random_ratio(1, 4) && self.length >= LONG_RUN;
         let hold = if is_long { LONG_HOLD } else { short_hold(dice) };
         let (node, kills) = match kind {
@@ -95,6 +100,12 @@ impl Nemesis<'_> {
                 brokers.on_links(if kind == LinkCut { Relay::cut } else { Relay::stall });
                 sleep(hold).await;
                 brokers.on_links(Relay::heal);
+            }
+            // The next would bring the primary back to gateways that had not followed it.
+            Failover if !self.stage.history.borrow().has_stored_since(Failover) => return Ok(false),
+            Failover => {
+                brokers.fail_over().await?;
+                sleep(short_hold(dice)).await;
             }
             ReplyLoss => {
                 brokers.on_links(Relay::stall_replies);

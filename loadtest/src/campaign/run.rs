@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use tokio::time::sleep;
 
 use super::brokers::Brokers;
@@ -17,7 +16,7 @@ use super::publisher::{PUBLISHERS, Publisher};
 use super::stage::Stage;
 use super::target::{AT_LEAST_ONCE, AT_MOST_ONCE, Target};
 use super::witness::{self, Witness};
-use super::{Args, check, consumer};
+use super::{Args, check, consumer, life};
 use crate::subject::gateway::beside_this_program;
 
 /// For anything that must happen once nothing is broken. It covers the gateway's back-off and a group's timeouts.
@@ -29,9 +28,15 @@ const LEAST_SHARE: usize = 10;
 pub async fn record(args: &Args, seed: u64) -> Result<History> {
     let (target, binary) = (args.target, args.binary.clone().map_or_else(beside_this_program, Ok)?);
     let mut brokers = Brokers::start(target).await?;
-    let witness = witness::of(target, &brokers);
-    if let Some(witness) = &witness {
+    if let Some(witness) = witness::of(target, &brokers) {
         witness.prepare().await?;
+    }
+    if args.kinds().contains(&FaultKind::Failover) {
+        brokers.add_replica().await?;
+    }
+    let has_changes = args.kinds().iter().any(|kind| FaultKind::OF_CHANGING_TOPIC.contains(kind));
+    if has_changes {
+        life::operator(target, &brokers).prepare().await?;
     }
     let mut gateways = Vec::new();
     for _ in 0..if target == Target::Embedded { 1 } else { 2 } {
@@ -46,13 +51,13 @@ pub async fn record(args: &Args, seed: u64) -> Result<History> {
     let members: Vec<_> = members.flat_map(|group| [(group, 0), (group, 1)]).collect();
     let consumers = async {
         let members = join_all(members.iter().map(|&(group, index)| consumer::belong(&stage, group, index)));
-        tokio::join!(consumer::follow(&stage), members)
+        tokio::join!(consumer::follow(&stage), members, OptionFuture::from(has_changes.then(|| life::run(&stage))))
     };
     let course = async {
         ensure!(until(|| stage.heads.get() > members.len()).await, "the consumers could not subscribe");
         publish_through_faults(args, &stage, &mut brokers).await?;
-        if let Some(witness) = &witness {
-            let log = witness::read_all(&**witness, &stage).await?;
+        if let Some(witness) = witness::of(target, &brokers) {
+            let log = witness::read_all(&*witness, &stage).await?;
             stage.history.borrow_mut().log = log;
         }
         await_deliveries(&stage).await;
@@ -62,16 +67,15 @@ pub async fn record(args: &Args, seed: u64) -> Result<History> {
         _ = consumers => unreachable!("consumers call again for ever"),
         outcome = course => outcome?,
     }
-    note_leftovers(&stage, witness.as_deref(), &before).await?;
+    note_leftovers(&stage, witness::of(target, &brokers).as_deref(), &before).await?;
     Ok(stage.history.take())
 }
 
 async fn publish_through_faults(args: &Args, stage: &Stage, brokers: &mut Brokers) -> Result<()> {
-    let kinds = if args.faults.is_empty() { FaultKind::value_variants() } else { &args.faults };
     let length = Duration::from_secs(args.seconds.into());
     let nemesis = Nemesis {
         stage,
-        kinds: kinds.iter().copied().filter(|&kind| stage.target.suffers(kind)).collect(),
+        kinds: args.kinds(),
         length,
         end: (Instant::now() + length).into(),
         calm: Duration::from_millis(args.calm.into()),
@@ -117,7 +121,8 @@ async fn await_deliveries(stage: &Stage) {
     loop {
         sleep(4 * GLANCE).await;
         let history = stage.history.borrow();
-        if std::mem::replace(&mut count, history.deliveries().count()) != count {
+        let of_changing: usize = history.changing.readings.values().map(|reading| reading.seen.len()).sum();
+        if std::mem::replace(&mut count, history.deliveries().count() + of_changing) != count {
             last_came = Instant::now();
         } else if last_came.elapsed() > PATIENCE || !check::awaits_deliveries(&history, &stage.target.guarantees()) {
             return;
@@ -131,8 +136,11 @@ async fn note_leftovers(stage: &Stage, witness: Option<&dyn Witness>, before: &[
     loop {
         // On Redis it is the next member to join that removes those of a crashed gateway.
         for group in [AT_MOST_ONCE, AT_LEAST_ONCE].into_iter().filter(|_| stage.target == Target::RedisStreams) {
-            let visit = Stream::join(stage, stage.gateways[0].address(), group, "&duration=1", false).await?;
-            visit.serve(group, &mut stage.dice(group, 0)).await?;
+            let visit = async {
+                let stream = Stream::join(stage, stage.gateways[0].address(), group, "&duration=1", false).await?;
+                stream.serve(group, &mut stage.dice(group, 0)).await
+            };
+            visit.await.unwrap_or_else(|error| stage.note("a last member", &error));
         }
         sleep(4 * GLANCE).await;
         let (mut idle, mut held) = (Vec::new(), Vec::new());

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use super::gateways::Instance;
 use super::history::{History, Ms, Transport};
+use super::life::Life;
 use super::target::Target;
 
 /// Before a client calls again.
@@ -31,6 +32,7 @@ pub struct Stage {
     /// From now on clients behave.
     pub is_healed: Cell<bool>,
     pub is_publishing: Cell<bool>,
+    pub life: Life,
     subscriptions: Cell<usize>,
     seed: u64,
     start: Instant,
@@ -48,6 +50,7 @@ impl Stage {
             stalled_until: Instant::now().into(),
             is_healed: false.into(),
             is_publishing: true.into(),
+            life: Life::default(),
             subscriptions: 0.into(),
             seed,
             start: Instant::now(),

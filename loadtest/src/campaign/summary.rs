@@ -25,6 +25,12 @@ pub fn print(history: &History) {
         let missed = events().zip(is_seen).filter(|&((fate, _), is_seen)| fate == Fate::Stored && !is_seen).count();
         println!("{name}: {distinct} events, {} repeats, {missed} missed", sightings.len() - distinct);
     }
+    let changing = &history.changing;
+    for (role, reading) in &changing.readings {
+        let stored = || (0..changing.posted.len()).filter(|&number| changing.posted[number].stored_at.is_some());
+        let (missed, told) = (stored().filter(|number| !reading.seen.contains(number)).count(), reading.notices.len());
+        println!("the changing topic's {role:?}: missed {missed} of {}, told {told} times", stored().count());
+    }
     println!("deliveries: {:?}", history.carried);
 
     let mut faults = BTreeMap::<_, usize>::new();

@@ -2,6 +2,7 @@
 
 use super::event::TOPICS;
 use super::history::{FaultKind, Guarantees, Keeping};
+use super::life;
 
 pub const AT_MOST_ONCE: &str = "once";
 pub const AT_LEAST_ONCE: &str = "acked";
@@ -72,7 +73,12 @@ impl Target {
             LeaderLoss => self == Self::KafkaCluster,
             BrokerKill | BrokerPause => !matches!(self, Self::Embedded | Self::KafkaCluster),
             LinkCut | LinkStall | ReplyLoss => self != Self::Embedded,
-            Rebalance | NeverAck => self.guarantees().keeping != Keeping::Nothing,
+            PartitionsAdded => matches!(self, Self::Kafka | Self::KafkaCluster | Self::Pulsar),
+            TopicRemade => self.guarantees().keeping == Keeping::Everything,
+            // A RabbitMQ stream is trimmed only by a limit of its own, and so all the time.
+            Trim => self.guarantees().keeping == Keeping::Everything && self != Self::Rabbitmq,
+            Failover => self.script() == Some("redis"),
+            Rebalance | NeverAck | ShortCalls => self.guarantees().keeping != Keeping::Nothing,
             GatewayKill | GatewayDrain | GatewayReload | ClientVanish | ClientStall => true,
         }
     }
@@ -85,7 +91,10 @@ impl Target {
     /// Lines for the gateway's table of the connection.
     pub fn settings(self) -> String {
         match self {
-            Self::Embedded => format!("history_bytes = {}\nqueues.{WITNESS}.subscriptions = {TOPICS:?}", 16 << 20),
+            Self::Embedded => {
+                let (history, changing) = (16 << 20, life::embedded_settings());
+                format!("history_bytes = {history}\nqueues.{WITNESS}.subscriptions = {TOPICS:?}\n{changing}")
+            }
             // Look-ups would lead past the relay.
             Self::Pulsar => "single_broker = true".to_owned(),
             Self::RedisStreams => "claim_min_idle_ms = 4000".to_owned(),

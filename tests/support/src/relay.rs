@@ -24,6 +24,7 @@ struct Shared {
 struct State {
     mode: Mode,
     pairs: Vec<Weak<Pair>>,
+    redirected_to: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,6 +84,11 @@ impl Relay {
         self.switch(Mode::RepliesStalled);
     }
 
+    /// Leads new connections to another server and leaves the open ones, as a changed DNS record does.
+    pub fn redirect(&self, target: SocketAddr) {
+        self.shared.lock().redirected_to = Some(target);
+    }
+
     pub fn heal(&self) {
         self.switch(Mode::Open);
     }
@@ -129,7 +135,7 @@ fn accept(listener: &TcpListener, target: SocketAddr, shared: &Arc<Shared>) {
             Mode::Cut => continue,
             Mode::Open | Mode::Stalled | Mode::RepliesStalled => {}
         }
-        let Ok(server) = TcpStream::connect(target) else { continue };
+        let Ok(server) = TcpStream::connect(state.redirected_to.unwrap_or(target)) else { continue };
         let pair = Arc::new([client, server]);
         state.pairs.push(Arc::downgrade(&pair));
         for (from, to) in [(CLIENT, SERVER), (SERVER, CLIENT)] {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Findings, Violation, describe};
-use crate::campaign::history::{Fate, Fault, FaultKind, Guarantees, History, Keeping, Ms, Number, Sighting};
+use crate::campaign::history::{Fate, Fault, FaultKind, Guarantees, History, Keeping, Ms, Number, Role, Sighting};
 
 /// How far apart "the last events" and a fault may lie.
 const MOMENT: Ms = 3000;
@@ -37,7 +37,11 @@ pub fn stuck(history: &History, guarantees: &Guarantees) -> impl Iterator<Item =
         ("the at-most-once group", has_no_groups || got_one(&history.at_most_once)),
         ("the acknowledging group", has_no_groups || got_one(&history.at_least_once)),
     ];
-    progress.into_iter().filter(|(_, has_progressed)| !has_progressed).map(|(client, _)| client)
+    let of_changing = history.changing.behind(history.healed_at).map(|role| match role {
+        Role::Worker => "the changing topic's worker",
+        Role::Reader => "the changing topic's reader",
+    });
+    progress.into_iter().filter(|(_, has_progressed)| !has_progressed).map(|(client, _)| client).chain(of_changing)
 }
 
 fn check_follower(history: &History, guarantees: &Guarantees, due: &[Number], findings: &mut Findings) {
@@ -129,7 +133,7 @@ fn is_explained(history: &History, guarantees: &Guarantees, first: Ms, again: Ms
         let reach = match kind {
             // When acknowledgements reach its disk is the broker's affair.
             BrokerKill => again,
-            BrokerPause | LeaderLoss | LinkCut | LinkStall | ReplyLoss | GatewayKill => first + MOMENT,
+            BrokerPause | LeaderLoss | LinkCut | LinkStall | ReplyLoss | Failover | GatewayKill => first + MOMENT,
             Rebalance | ClientVanish | GatewayDrain | GatewayReload if guarantees.rebalances_repeat => first + MOMENT,
             _ => return false,
         };

@@ -1,5 +1,6 @@
 //! The judge: a pure function of a history and the broker's guarantees.
 
+mod changing;
 mod consuming;
 mod leaks;
 mod publishing;
@@ -9,6 +10,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use self::changing::unreported_gaps;
 pub use self::consuming::stuck;
 pub use self::leaks::{has_leaked, memory_trend};
 use super::history::{Fate, Guarantees, History};
@@ -27,6 +29,7 @@ pub enum Violation {
     WrongLine,
     Reordered,
     Skipped,
+    UnreportedGap,
     Repeated,
     PassedOpenEvent,
     NoProgress,
@@ -46,6 +49,7 @@ pub fn check(history: &History, guarantees: &Guarantees) -> Findings {
     let mut findings = Findings::default();
     publishing::check(history, guarantees, &mut findings);
     consuming::check(history, guarantees, &mut findings);
+    changing::check(&history.changing, &mut findings);
     leaks::check(history, guarantees, &mut findings);
     if history.faults.is_empty() {
         findings.add(Violation::NoFault, format_args!("the run was too short for any"));
@@ -61,7 +65,10 @@ pub fn check(history: &History, guarantees: &Guarantees) -> Findings {
 pub fn awaits_deliveries(history: &History, guarantees: &Guarantees) -> bool {
     let mut findings = Findings::default();
     consuming::check(history, guarantees, &mut findings);
-    findings.kinds().any(|kind| matches!(kind, Violation::Skipped | Violation::PassedOpenEvent))
+    changing::check(&history.changing, &mut findings);
+    findings
+        .kinds()
+        .any(|kind| matches!(kind, Violation::Skipped | Violation::UnreportedGap | Violation::PassedOpenEvent))
 }
 
 impl Findings {
@@ -101,6 +108,7 @@ impl Violation {
             Self::WrongLine => "a result on the wrong line",
             Self::Reordered => "out of order within its key",
             Self::Skipped => "skipped",
+            Self::UnreportedGap => "missed, and the reader was not told",
             Self::Repeated => "repeated, with no fault to explain it",
             Self::PassedOpenEvent => "left open, and never delivered again",
             Self::NoProgress => "no progress after healing",

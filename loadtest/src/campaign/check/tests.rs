@@ -217,12 +217,55 @@ fn an_acknowledging_group_gets_each_event_until_it_acknowledges() {
     });
 }
 
+/// The changing topic gets an event a second. It loses its events at 30 s and at 60 s, and `role` misses one.
+fn miss(history: &mut History, role: Role, missed: Number, told_at: &[Ms]) {
+    let posted = (0..EVENTS as Ms).map(|second| Posted { at: second * 1000, stored_at: Some(second * 1000 + 10) });
+    let removal =
+        |second: Ms| Removal { from: second * 1000, to: second * 1000 + 500, is_total: true, erases_group: false };
+    let seen = (0..EVENTS).filter(|&number| number != missed).collect();
+    let readings = [(role, Reading { seen, notices: told_at.iter().map(|second| second * 1000).collect() })].into();
+    history.changing = Changing { posted: posted.collect(), readings, removals: vec![removal(30), removal(60)] };
+}
+
+#[test]
+fn a_gap_needs_a_removal_and_a_notice_of_that_removal() {
+    for role in [Role::Worker, Role::Reader] {
+        finds(&[], |history| miss(history, role, 29, &[32]));
+        finds(&[UnreportedGap], |history| miss(history, role, 29, &[]));
+        finds(&[UnreportedGap], |history| miss(history, role, 29, &[20, 62]));
+        finds(&[UnreportedGap], |history| miss(history, role, 31, &[32]));
+        finds(&[UnreportedGap], |history| miss(history, role, 70, &[32, 62, 72]));
+        // It was on its way during the first removal, which it may have outlived.
+        finds(&[], |history| miss(history, role, 30, &[62]));
+        finds(&[], |history| {
+            miss(history, role, 70, &[]);
+            history.changing.posted[70].stored_at = None;
+        });
+    }
+}
+
+#[test]
+fn a_group_is_owed_only_what_follows_the_deletion_of_its_topic() {
+    for (role, missed, expected) in
+        [(Role::Worker, 29, &[][..]), (Role::Worker, 31, &[UnreportedGap]), (Role::Reader, 29, &[UnreportedGap])]
+    {
+        finds(expected, |history| {
+            miss(history, role, missed, &[]);
+            history.changing.removals[0].erases_group = true;
+        });
+    }
+}
+
 #[test]
 fn everyone_must_go_on_after_healing() {
     finds(&[NoProgress], |history| history.sent[90..].iter_mut().for_each(|sent| sent.answer = Answer::default()));
     finds(&[NoProgress], |history| {
         history.at_most_once.truncate(90);
         history.cuts.push(100_000);
+    });
+    finds(&[NoProgress], |history| {
+        miss(history, Role::Reader, EVENTS, &[]);
+        history.changing.posted.truncate(90);
     });
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 use tokio::time::sleep;
 
-use self::channel::{GONE, Refusal};
+pub use self::channel::{Channel, GONE, Refusal};
 pub use self::stream::Stream;
 use super::stage::{RETRY_PAUSE, Stage};
 

@@ -34,7 +34,7 @@ type Read = Vec<(Sighting, Option<String>)>;
 
 impl<'a> Stream<'a> {
     pub async fn join(stage: &'a Stage, address: SocketAddr, group: &str, more: &str, is_fickle: bool) -> Result<Self> {
-        let acking = if group == AT_LEAST_ONCE { ACKING } else { "" };
+        let acking = if group == AT_LEAST_ONCE { ACKING } else { "&delivery=at-most-once" };
         let target = format!("{}{acking}{more}", stage.target.joining(group));
         let joined = Self::open(stage, address, &target, None, is_fickle).await;
         // The gateway may have subscribed, and acknowledged events whose head never came.

@@ -49,7 +49,7 @@ pub fn of(target: Target, brokers: &Brokers) -> Option<Box<dyn Witness>> {
     Some(match target {
         Target::Embedded => Box::new(queues::Embedded),
         Target::Kafka | Target::KafkaCluster => Box::new(kafka::Kafka { servers: brokers.direct() }),
-        Target::Pulsar => Box::new(pulsar::Pulsar::new(url, brokers.nodes[0].address)),
+        Target::Pulsar => Box::new(pulsar::Pulsar { url, admin: brokers.nodes[0].pulsar_admin() }),
         Target::Rabbitmq => Box::new(queues::RabbitMq { url }),
         Target::Artemis => Box::new(queues::Artemis { address: brokers.nodes[0].address }),
         Target::RedisStreams => Box::new(redis::Redis { url: Target::RedisPubsub.url(&brokers.direct()) }),

@@ -20,20 +20,18 @@ use crate::http::{self, Head};
 const ADMIN_PATH: &str = "/admin/v2/persistent/public/default";
 
 pub struct Pulsar {
-    url: String,
-    admin: SocketAddr,
-}
-
-impl Pulsar {
-    pub fn new(url: String, broker: SocketAddr) -> Self {
-        Self { url, admin: SocketAddr::new(broker.ip(), broker.port() + 1) }
-    }
+    pub url: String,
+    pub admin: SocketAddr,
 }
 
 #[async_trait(?Send)]
 impl Witness for Pulsar {
     async fn prepare(&self) -> Result<()> {
         let (mut requests, mut responses) = http::connect(self.admin).await?;
+        let head = Head::new("POST", self.admin, "/admin/v2/namespaces/public/default/retention");
+        let everything = br#"{"retentionTimeInMinutes":-1,"retentionSizeInMB":-1}"#;
+        requests.send(&head.header("Content-Type", "application/json"), everything).await?;
+        responses.success().await?;
         for topic in TOPICS {
             let head = Head::new("PUT", self.admin, &format!("{ADMIN_PATH}/{topic}/partitions"));
             requests.send(&head.header("Content-Type", "application/json"), PARTITIONS.to_string().as_bytes()).await?;
@@ -42,7 +40,6 @@ impl Witness for Pulsar {
         Ok(())
     }
 
-    /// The test server retains everything.
     async fn open<'a>(&self, _: &'a Stage) -> Result<Box<dyn Log + 'a>> {
         let client = pulsar::Pulsar::builder(&self.url, TokioExecutor).build().await?;
         let options = ConsumerOptions::default().durable(false).with_initial_position(InitialPosition::Earliest);
