@@ -1,5 +1,8 @@
 //! Groups: who holds a pending entry, and when another member gets it.
 
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -106,4 +109,40 @@ fn a_group_that_trimming_has_overtaken_is_told_once() {
     assert_eq!(take(3), [6, 7, 8]);
     publish(&gateway, &stream, 9..12);
     assert_eq!(take(3), [9, 10, 11]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_member_reads_new_entries_although_each_look_for_idle_ones_is_slow() {
+    let (gateway, stream) = (gateway(&with_slow_claims(&streams_url()), NEVER_IDLE), unique("groups"));
+    let mut member = join(&gateway, &stream, "");
+    for number in 0..2 {
+        publish(&gateway, &stream, number..number + 1);
+        assert_eq!(numbers(&member.events(1)), [number]);
+    }
+}
+
+/// The URL of a relay that holds up each claim for longer than the time between two. It lasts as long as the tests.
+fn with_slow_claims(url: &str) -> String {
+    let server = url.trim_start_matches("redis-streams://").to_owned();
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+    let url = format!("redis-streams://{}", listener.local_addr().expect("a bound address"));
+    let relay = move |mut client: TcpStream| {
+        let mut server = TcpStream::connect(&server)?;
+        let (mut answers, mut asker) = (server.try_clone()?, client.try_clone()?);
+        thread::spawn(move || io::copy(&mut answers, &mut asker));
+        thread::spawn(move || {
+            let mut buffer = vec![0; 64 << 10];
+            while let Ok(length @ 1..) = client.read(&mut buffer) {
+                if String::from_utf8_lossy(&buffer[..length]).contains("'IDLE'") {
+                    thread::sleep(Duration::from_millis(600));
+                }
+                server.write_all(&buffer[..length])?;
+            }
+            server.shutdown(Shutdown::Both)
+        });
+        io::Result::Ok(())
+    };
+    thread::spawn(move || listener.incoming().flatten().try_for_each(relay));
+    url
 }

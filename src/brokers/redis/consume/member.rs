@@ -35,7 +35,8 @@ pub struct Member {
     /// The last id that the group had got from each of `streams`, when none had more.
     pub caught_up: Cell<Option<Vec<EntryId>>>,
     loss: RefCell<Option<BrokerError>>,
-    next_claim: Cell<Instant>,
+    /// `None` while a look for idle entries is under way, and nothing has asked for another.
+    next_claim: Cell<Option<Instant>>,
 }
 
 /// What a group has missed on a stream.
@@ -61,7 +62,7 @@ impl Member {
             inherited: RefCell::default(),
             caught_up: Cell::default(),
             loss: RefCell::default(),
-            next_claim: Cell::new(Instant::now()),
+            next_claim: Cell::new(Some(Instant::now())),
         }
     }
 
@@ -71,7 +72,7 @@ impl Member {
         let inherited = self.inherited.borrow_mut().pop();
         if let Some((stream, from)) = inherited {
             self.inherit(stream, from, count).await
-        } else if self.next_claim.get() <= Instant::now() {
+        } else if self.next_claim.get().is_none_or(|due| due <= Instant::now()) {
             self.claim_idle(&streams, count).await
         } else if let Some(last_ids) = self.caught_up.take() {
             self.await_new(&streams, &last_ids).await
@@ -81,7 +82,7 @@ impl Member {
     }
 
     pub fn claim_soon(&self) {
-        self.next_claim.set(Instant::now());
+        self.next_claim.set(Some(Instant::now()));
     }
 
     /// Redis shows a loss to one member only, so it is logged too: that member's client may have gone.
@@ -111,7 +112,7 @@ impl Member {
     }
 
     async fn claim_idle(&self, streams: &[Arc<str>], count: usize) -> Result<(), BrokerError> {
-        self.next_claim.set(Instant::now() + CLAIM_PERIOD);
+        self.next_claim.set(None);
         for stream in streams {
             let rows = self.claim(stream, None, count).await?;
             let owners: BTreeSet<&[u8]> = rows.iter().map(|(_, owner, ..)| owner.as_slice()).collect();
@@ -123,6 +124,8 @@ impl Member {
                 break;
             }
         }
+        // Counted from the end, or a look that outlasts the period would leave no turn for new entries.
+        self.next_claim.update(|asked| asked.or_else(|| Some(Instant::now() + CLAIM_PERIOD)));
         Ok(())
     }
 
