@@ -37,7 +37,7 @@ enum Order {
     Transact(Vec<Batch>, Vec<Tag>, Reply<Vec<Outcome>>),
     Reselect(Selection, Reply<Position>),
     Topics(Reply<Vec<String>>),
-    Close(Reply<()>),
+    Close(Vec<Delivery>, Reply<()>),
 }
 
 struct FarEnd {
@@ -117,9 +117,10 @@ impl RemoteConsumer {
         self.ask(Order::Topics).await
     }
 
-    /// `Ok` means that every acknowledgement is stored.
-    pub async fn close(self) -> Result<(), BrokerError> {
-        self.ask(Order::Close).await
+    /// `Ok` means that every acknowledgement is stored. What has `failed` travels with the close: in a
+    /// pause between a nack and a close, the broker could deliver it here again and count it twice.
+    pub async fn close(self, failed: Vec<Rc<Delivery>>) -> Result<(), BrokerError> {
+        self.ask(|reply| Order::Close(failed.into_iter().map(Rc::unwrap_or_clone).collect(), reply)).await
     }
 
     async fn ask<T>(&self, order: impl FnOnce(Reply<T>) -> Order) -> Result<T, BrokerError> {
@@ -152,7 +153,12 @@ impl FarEnd {
             };
             match order {
                 None => break None,
-                Some(Order::Close(reply)) => break Some(reply),
+                Some(Order::Close(failed, reply)) => {
+                    if !failed.is_empty() {
+                        self.consumer.nack(failed).await.unwrap_or_else(|error| self.fail(error));
+                    }
+                    break Some(reply);
+                }
                 Some(Order::Fetch(max)) => demand = Some(max),
                 Some(Order::Withdraw) => drop(demand.take().map(|_| self.fetches.send(Ok(None)))),
                 Some(Order::Ack(tags)) => self.consumer.ack(&tags).await.unwrap_or_else(|error| self.fail(error)),

@@ -208,8 +208,7 @@ impl Control {
             AckMode::Next => failed.extend(self.ledger.take_since(0)),
             _ => failed.extend(self.ledger.take_oldest()),
         }
-        self.consumer.nack(failed);
-        self.consumer.close().await
+        self.consumer.close(failed).await
     }
 
     fn settle(&mut self, deliveries: Vec<Rc<Delivery>>) {
