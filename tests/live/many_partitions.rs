@@ -7,35 +7,21 @@ mod cluster;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 use testkit::{
-    End, Frame, Gateway, Polled, Subscriber, Transport, eventually_some, number, required_env, sorted, unique,
+    End, Frame, Gateway, Polled, Server, Subscriber, Transport, eventually_some, number, required_env, sorted, unique,
 };
 
-use self::cluster::{Cluster, block_on, patiently};
+use self::cluster::Cluster;
 use crate::gateway;
 
 const EVENTS: u64 = 2000;
 
-/// Deleted even after a failure, since its partitions would slow the other tests.
-struct WideTopic<'a>(&'a Cluster, &'a str);
-
-impl<'a> WideTopic<'a> {
-    fn create(cluster: &'a Cluster, name: &'a str) -> Self {
-        cluster.create(name, 500, &[]);
-        Self(cluster, name)
-    }
-}
-
-impl Drop for WideTopic<'_> {
-    fn drop(&mut self) {
-        drop(block_on(self.0.admin.delete_topics(&[self.1], &patiently())));
-    }
-}
-
 #[test]
 #[ignore = "needs Kafka"]
 fn on_500_partitions_ids_add_at_most_half_and_none_skips_an_event() {
-    let (cluster, topic) = (Cluster::at(required_env("TEST_KAFKA_URL")), unique("wide"));
-    let _wide = WideTopic::create(&cluster, &topic);
+    // While a server makes so many partitions, other tests' new topics would wait for seconds.
+    let server = Server::start("kafka");
+    let (cluster, topic) = (Cluster::at(server.url()), unique("wide"));
+    cluster.create(&topic, 500, &[]);
     let (gateway, target) = (gateway(&cluster.url, "", ""), format!("/events/{topic}"));
     let open = |options: &str| {
         let request = gateway.get(&format!("{target}?heartbeat=0&take={EVENTS}&{options}"));
