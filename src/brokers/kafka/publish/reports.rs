@@ -29,6 +29,9 @@ impl Flights {
         let target = Rc::clone(&self.flight(first.receipt().slot).target);
         target.has_answered.set(true);
         let (error, partition) = (first.error(), first.partition());
+        // An abort can leave librdkafka's sequence numbers past those of the failed records, which fails the next
+        // transaction.
+        self.broken |= self.is_transactional && error.is_some();
         let pace = Rc::clone(&self.pace);
         let records = std::iter::once(first).chain(std::iter::from_fn(|| event.next_record())).inspect(|_| {
             pace.reported();
