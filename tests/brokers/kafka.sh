@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Apache Kafka: one node that is both broker and controller.
 # With TEST_KAFKA_NODE=1, 2 or 3 it is that node of a cluster, whose only controller is node 1 at TEST_KAFKA_FIRST_PORT.
+# TEST_KAFKA_SETTINGS holds further lines for its configuration.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=tests/brokers/lib.sh
@@ -44,7 +45,6 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 transaction.abort.timed.out.transaction.cleanup.interval.ms=500
 group.initial.rebalance.delay.ms=0
-group.min.session.timeout.ms=1000
 # A node that was killed may register again only once its session has ended.
 broker.session.timeout.ms=6000
 broker.heartbeat.interval.ms=500
@@ -62,6 +62,7 @@ unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="events";
 EOF
   # Of two values for a key, the later holds.
   [[ -z ${TEST_KAFKA_NODE-} ]] || cat "$here/kafka/cluster.properties"
+  echo "${TEST_KAFKA_SETTINGS-}"
 }
 
 case $verb in

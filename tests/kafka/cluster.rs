@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::FromClientConfig;
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use testkit::{PATIENCE, eventually};
 
@@ -22,16 +23,39 @@ impl Cluster {
         client(&self.url, properties)
     }
 
-    /// Returns once the topic can be used.
+    /// Returns once the topic can be used. One that was made on first use stays as it is.
     pub fn create(&self, name: &str, partitions: u32, settings: &[(&str, &str)]) {
         let mut topic = NewTopic::new(name, partitions as i32, TopicReplication::Fixed(1));
         topic.config = settings.to_vec();
         let made = block_on(self.admin.create_topics([&topic], &patiently())).expect("an answer");
-        assert!(made.iter().all(Result::is_ok), "{made:?}");
+        assert!(matches!(made[..], [Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))]), "{made:?}");
         self.await_partition(name, partitions - 1);
     }
 
-    pub fn await_partition(&self, topic: &str, partition: u32) {
+    pub fn delete(&self, name: &str) {
+        let deleted = block_on(self.admin.delete_topics(&[name], &patiently())).expect("an answer");
+        assert!(deleted.iter().all(Result::is_ok), "{deleted:?}");
+        eventually("the topic is gone", || {
+            let metadata = self.admin.inner().fetch_metadata(Some(name), PATIENCE).expect("the topic's metadata");
+            metadata.topics()[0].error().is_some()
+        });
+    }
+
+    pub fn grow(&self, name: &str, partitions: u32) {
+        let more = NewPartitions::new(name, partitions as usize);
+        let added = block_on(self.admin.create_partitions([&more], &patiently())).expect("an answer");
+        assert!(added.iter().all(Result::is_ok), "{added:?}");
+        self.await_partition(name, partitions - 1);
+    }
+
+    /// Does what retention does.
+    pub fn delete_before(&self, name: &str, count: u32, offset: Offset) {
+        let left =
+            block_on(self.admin.delete_records(&partitions(name, count, offset), &patiently())).expect("an answer");
+        left.elements().iter().for_each(|entry| entry.error().expect("the records are deleted"));
+    }
+
+    fn await_partition(&self, topic: &str, partition: u32) {
         eventually("the partition has a leader", || {
             // Without this, the client goes on believing an earlier answer.
             self.admin.inner().fetch_metadata(Some(topic), PATIENCE).expect("the topic's metadata");

@@ -9,10 +9,10 @@ use rand::{Rng, SeedableRng};
 use serde_json::json;
 use testkit::{Gateway, Polled, Subscriber, eventually};
 
-use crate::rig::{Topic, gateway, gateway_with, kafka_tool};
+use crate::rig::{CLUSTER, Topic, gateway, gateway_with, kafka_tool};
 
 /// So that the group and the readers do not wait long for the dead.
-const SHORT_TIMEOUTS: &str = "session.timeout.ms = 2000\ntransaction.timeout.ms = 2000";
+const SHORT_TIMEOUTS: &str = "session.timeout.ms = 6000\ntransaction.timeout.ms = 2000";
 const FAULTS_EACH: usize = 6;
 const EVENTS_PER_FAULT: u64 = 40;
 const LAST: u64 = 999_999;
@@ -142,6 +142,6 @@ fn read_committed(topic: &Topic, count: u64) -> Vec<u64> {
         "--topic {} --partition 0 --offset earliest --isolation-level read_committed --timeout-ms 30000 --max-messages {count}",
         topic.name
     );
-    let output = kafka_tool("consumer.ConsoleConsumer", &Vec::from_iter(arguments.split(' ')));
+    let output = kafka_tool(&CLUSTER.url, "consumer.ConsoleConsumer", &Vec::from_iter(arguments.split(' ')));
     output.lines().filter_map(|line| line.parse().ok()).collect()
 }

@@ -75,13 +75,13 @@ fn an_expired_position_is_reported_once_and_the_group_goes_on() {
 #[test]
 #[ignore = "needs Kafka"]
 fn a_stalled_member_keeps_its_place_and_little_memory() {
-    let (gateway, topic) = (gateway_with("session.timeout.ms = 3000\nmax.poll.interval.ms = 3000"), Topic::new(1));
+    let (gateway, topic) = (gateway_with("session.timeout.ms = 6000\nmax.poll.interval.ms = 6000"), Topic::new(1));
     let line = format!("\"{}\"\n", "x".repeat(100_000));
     topic.kcat_write(&["-z", "none"].map(AsRef::as_ref), line.repeat(1000).as_bytes());
     let before = gateway.memory_kib("VmRSS");
     let mut member = topic.join(&gateway, "from=earliest&acks=client&max_in_flight=1&client_id=stalled");
     let first = member.event();
-    member.expect_silence(Duration::from_secs(5));
+    member.expect_silence(Duration::from_secs(8));
     let grown = gateway.memory_kib("VmRSS").saturating_sub(before);
     assert!(grown < 40_000, "{grown} KiB for a backlog of 100 MB");
     assert_eq!(CLUSTER.members(&topic.name), ["stalled"]);
@@ -154,4 +154,16 @@ fn the_lag_of_a_missing_group_or_topic_is_not_found() {
     topic.join(&gateway, "").close();
     assert_eq!(lag(&elsewhere).json()["topics"], json!([]));
     assert!(lag(&format!("{elsewhere}-missing")).expect_error(404, "not_found").starts_with("topic"));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_group_that_began_at_an_offset_reads_a_new_partition_whole() {
+    let (gateway, mut topic) = (gateway(), Topic::new(1));
+    topic.fill(&gateway, "", 0..3);
+    let mut member = topic.subscribe(&gateway, &format!("group={}&offset_from=2", topic.name));
+    assert_eq!(member.event()["data"], 2);
+    topic.add_partition();
+    topic.fill(&gateway, "partition=1", 3..6);
+    assert_eq!(numbers(&member.events(3)), [3, 4, 5]);
 }

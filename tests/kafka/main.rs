@@ -1,15 +1,18 @@
 //! What is particular to Kafka, against a real server. The conformance suite has what all brokers share.
 #![cfg(feature = "kafka")]
 
+mod absent_groups;
 mod cluster;
 mod exactly_once;
 mod groups;
+mod lost_logs;
 mod outages;
 mod publishing;
 mod reading;
 mod rebalances;
 mod refusals;
 mod rig;
+mod rights;
 mod security;
 mod settings;
 mod transactions;

@@ -7,7 +7,6 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 use testkit::{End, Gateway, PATIENCE, Transport, eventually, numbers, sorted, unique};
 
-use crate::cluster::{block_on, patiently};
 use crate::rig::{CLUSTER, Topic, gateway, gateway_with};
 
 #[test]
@@ -81,7 +80,7 @@ fn a_start_that_was_deleted_has_expired() {
     assert_eq!(numbers(&after(4).option("take", 3).subscribe(Transport::Ndjson).rest()), [5, 6, 7]);
     assert_eq!(numbers(&topic.subscribe(&other, "from=earliest&take=1").rest()), [5]);
 
-    block_on(CLUSTER.admin.delete_topics(&[&topic.name], &patiently())).unwrap();
+    CLUSTER.delete(&topic.name);
     eventually("the deleted topic is missed", || after(7).option("duration", 1).send().status == 410);
 }
 
@@ -160,6 +159,12 @@ fn a_pattern_does_not_reach_kafkas_own_topics() {
     let mut subscriber = request.subscribe(Transport::Ndjson);
     topic.fill(&gateway, "", 0..1);
     assert_eq!(subscriber.event()["kafkatopic"], topic.name);
+    for request in [
+        gateway.get("/events?topic=__sluicegate_groups"),
+        gateway.post("/events?topic=__sluicegate_groups").json(&json!(1)),
+    ] {
+        assert!(request.send().expect_error(400, "bad_request").contains("keeps for itself"));
+    }
 }
 
 /// Each librdkafka client has one thread of this name.

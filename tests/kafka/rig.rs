@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use rdkafka::Offset;
-use rdkafka::admin::{AlterConfig, NewPartitions, ResourceSpecifier};
+use rdkafka::admin::{AlterConfig, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 use testkit::{Gateway, OPEN_ROUTE, PATIENCE, Subscriber, Transport, required_env, unique};
@@ -33,10 +33,10 @@ pub fn launch(url: &str, settings: &str) -> Gateway {
 }
 
 /// Runs one of Kafka's own tools, and gives its output.
-pub fn kafka_tool(class: &str, arguments: &[&str]) -> String {
+pub fn kafka_tool(url: &str, class: &str, arguments: &[&str]) -> String {
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", required_env("TEST_KAFKA_JARS"))]);
-    java.args([&format!("org.apache.kafka.tools.{class}"), "--bootstrap-server", servers(&CLUSTER.url)]);
+    java.args([&format!("org.apache.kafka.tools.{class}"), "--bootstrap-server", servers(url)]);
     output_of(java.args(arguments))
 }
 
@@ -92,16 +92,17 @@ impl Topic {
     }
 
     pub fn delete_before(&self, offset: i64) {
-        let list = partitions(&self.name, self.partitions, Offset::Offset(offset));
-        block_on(CLUSTER.admin.delete_records(&list, &patiently())).expect("the records are deleted");
+        CLUSTER.delete_before(&self.name, self.partitions, Offset::Offset(offset));
     }
 
     pub fn add_partition(&mut self) {
         self.partitions += 1;
-        let more = NewPartitions::new(&self.name, self.partitions as usize);
-        let added = block_on(CLUSTER.admin.create_partitions([&more], &patiently())).expect("an answer");
-        assert!(added.iter().all(Result::is_ok), "{added:?}");
-        CLUSTER.await_partition(&self.name, self.partitions - 1);
+        CLUSTER.grow(&self.name, self.partitions);
+    }
+
+    pub fn make_again(&self) {
+        CLUSTER.delete(&self.name);
+        CLUSTER.create(&self.name, self.partitions, &[]);
     }
 
     /// Returns once Kafka shows the new setting, which replaces all that the topic had.

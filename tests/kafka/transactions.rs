@@ -63,7 +63,7 @@ fn a_fenced_producer_is_replaced() {
     let name = unique("fenced");
     let (gateway, topic) = (gateway_with(&format!("client.id = '{name}'")), Topic::new(1));
     topic.fill(&gateway, "transaction=true", 0..1);
-    let output = kafka_tool("TransactionsCommand", &["list"]);
+    let output = kafka_tool(&CLUSTER.url, "TransactionsCommand", &["list"]);
     let id = output.split_whitespace().find(|word| word.starts_with(&name)).expect("the gateway's transactional id");
     let usurper: BaseProducer = CLUSTER.client(&[("transactional.id", id)]);
     usurper.init_transactions(PATIENCE).unwrap();

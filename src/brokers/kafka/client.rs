@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::config::Config;
-use super::consume::{KafkaConsumer, Vigils};
+use super::consume::{KafkaConsumer, Registry};
 use super::handle::Handle;
 use super::native::{Event, Kind};
 use super::publish::Producer;
@@ -28,7 +28,7 @@ const SECOND_CHANCE: Duration = Duration::from_millis(1500);
 
 pub struct KafkaClient {
     config: Arc<Config>,
-    vigils: Arc<Vigils>,
+    registry: Arc<Registry>,
     probe: Probe,
     producer: RefCell<Rc<Producer>>,
     transactions: Rc<Transactions>,
@@ -47,11 +47,11 @@ struct News {
 }
 
 impl KafkaClient {
-    pub async fn connect(config: Arc<Config>, vigils: Arc<Vigils>) -> Result<Self, BrokerError> {
+    pub async fn connect(config: Arc<Config>, registry: Arc<Registry>) -> Result<Self, BrokerError> {
         let probe = Probe::open(&config).await?;
         probe.ping().await?;
         let producer = RefCell::new(Producer::open(&config, config.producer()).await?);
-        Ok(Self { probe, producer, transactions: Rc::new(Transactions::new(Arc::clone(&config))), config, vigils })
+        Ok(Self { probe, producer, transactions: Rc::new(Transactions::new(Arc::clone(&config))), config, registry })
     }
 
     fn producer(&self) -> Rc<Producer> {
@@ -94,7 +94,7 @@ impl Client for KafkaClient {
     }
 
     async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
-        Ok(Box::new(KafkaConsumer::open(&self.config, &self.vigils, interest, Rc::clone(&self.transactions)).await?))
+        Ok(Box::new(KafkaConsumer::open(&self.config, &self.registry, interest, Rc::clone(&self.transactions)).await?))
     }
 
     async fn transact(&self, batches: Vec<Batch>) -> Result<Vec<Outcome>, BrokerError> {

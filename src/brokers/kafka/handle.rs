@@ -1,6 +1,8 @@
 //! One librdkafka client, made fit for a thread that must not block.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -20,13 +22,24 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const EVENTS_PER_TURN: usize = 64;
 const SYSLOG_WARNING: i32 = 4;
+const SYSLOG_DEBUG: i32 = 7;
 /// Warnings of `properties` that are meant for another kind of client, and of each failed attempt to connect.
 const NOISE: &[&str] = &["CONFWARN", "FAIL"];
 
 /// A client whose own queue is served for as long as this is held.
 pub struct Handle<C: Native> {
     client: Arc<Owned<C>>,
-    listener: AbortHandle,
+    listener: Weak<Listener<C>>,
+    task: AbortHandle,
+}
+
+type OnEvent = dyn FnMut(Option<&Event<'_>>);
+
+struct Listener<C: Native> {
+    client: Arc<Owned<C>>,
+    config: Arc<Config>,
+    queue: Queue<C>,
+    on_event: RefCell<Box<OnEvent>>,
 }
 
 impl<C: Native> Handle<C> {
@@ -39,8 +52,13 @@ impl<C: Native> Handle<C> {
     ) -> Result<Self, BrokerError> {
         let client = unblocked(move || settings.create().map(Owned::new)).await;
         let client = client.map_err(|error| failed("make a client of these settings", &error))?;
-        let listener = spawn_local(listen(Arc::clone(&client), Arc::clone(config), on_event)).abort_handle();
-        Ok(Self { client, listener })
+        let listener = Rc::new(Listener {
+            client: Arc::clone(&client),
+            config: Arc::clone(config),
+            queue: Queue::of(&client),
+            on_event: RefCell::new(Box::new(on_event)),
+        });
+        Ok(Self { client, listener: Rc::downgrade(&listener), task: spawn_local(listen(listener)).abort_handle() })
     }
 
     pub fn client(&self) -> &Arc<Owned<C>> {
@@ -53,9 +71,14 @@ impl<C: Native> Handle<C> {
         unblocked(move || call(&client)).await
     }
 
+    /// Returns once `on_event` has had all that the client has reported so far.
+    pub fn catch_up(&self) {
+        while self.listener.upgrade().is_some_and(|listener| !listener.serve()) {}
+    }
+
     /// Leaves further events to the client's own end.
     pub fn stop_listening(&self) {
-        self.listener.abort();
+        self.task.abort();
     }
 }
 
@@ -65,24 +88,36 @@ impl<C: Native> Drop for Handle<C> {
     }
 }
 
-async fn listen<C: Native>(client: Arc<Owned<C>>, config: Arc<Config>, mut on_event: impl FnMut(Option<&Event<'_>>)) {
-    let queue = Queue::of(&client);
+async fn listen<C: Native>(listener: Rc<Listener<C>>) {
     let mut ticks = tokio::time::interval(POLL_INTERVAL);
     poll_fn(|context| {
         while ticks.poll_tick(context).is_ready() {}
-        queue.waker().register(context.waker());
+        listener.queue.waker().register(context.waker());
+        if !listener.serve() {
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
+    })
+    .await
+}
+
+impl<C: Native> Listener<C> {
+    /// Handles some events, and says whether that emptied the queue.
+    fn serve(&self) -> bool {
+        let mut on_event = self.on_event.borrow_mut();
         for _ in 0..EVENTS_PER_TURN {
-            let Some(event) = queue.pop() else {
+            let Some(event) = self.queue.pop() else {
                 on_event(None);
-                return Poll::Pending;
+                return true;
             };
             match event.kind() {
                 Kind::Log { level, facility, text } if level <= SYSLOG_WARNING && !NOISE.contains(&&*facility) => {
                     tracing::warn!(facility = &*facility, "librdkafka: {text}");
                 }
+                Kind::Log { level: SYSLOG_DEBUG, .. } if !self.config.shows_debug() => {}
                 Kind::Log { facility, text, .. } => tracing::debug!(facility = &*facility, "librdkafka: {text}"),
                 Kind::TokenWanted => {
-                    let (client, config) = (Arc::clone(&client), Arc::clone(&config));
+                    let (client, config) = (Arc::clone(&self.client), Arc::clone(&self.config));
                     spawn_blocking(move || match &config.tokens {
                         Some(tokens) => client.set_token(tokens.current()),
                         None => client.set_token(Err("the connection's `sasl` table names no token".to_owned())),
@@ -91,10 +126,8 @@ async fn listen<C: Native>(client: Arc<Owned<C>>, config: Arc<Config>, mut on_ev
                 _ => on_event(Some(&event)),
             }
         }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await
+        false
+    }
 }
 
 pub async fn unblocked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -34,7 +34,7 @@ fn look(observer: &BaseConsumer, group: &str, only: Option<&Selection>) -> Resul
     let topics: BTreeSet<_> = committed.keys().map(|lane| &lane.topic).collect();
     lanes.retain(|lane| topics.contains(&lane.topic));
     let lags = layout::bounds(observer, &lanes, None)?.into_iter().map(|(lane, bounds)| {
-        let position = committed.get(&lane).map_or(bounds.first, |&offset| offset.clamp(bounds.first, bounds.end));
+        let position = committed.get(&lane).map_or(bounds.first, |point| point.next.clamp(bounds.first, bounds.end));
         Lag { topic: lane.topic.to_string(), partition: Some(lane.partition), lag: (bounds.end - position) as u64 }
     });
     Ok(lags.collect())

@@ -1,6 +1,6 @@
 //! Questions about the cluster: its partitions, their bounds, and a group's offsets. Every call blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,18 +10,23 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::errors::{code_of, failed, is_passing};
 use super::handle::PATIENCE;
+use super::names::GROUPS_TOPIC;
+use super::native::{self, Owned, TopicId};
+use super::point::{Point, Points};
 use crate::brokers::{BrokerError, Lane, Selection};
 
-/// Kafka's own topics, which no pattern should bring in.
-const INTERNAL: &[&str] = &["__consumer_offsets", "__share_group_state", "__transaction_state"];
+/// Kafka's own topics and ours, which no pattern should bring in.
+const INTERNAL: &[&str] = &["__consumer_offsets", "__share_group_state", "__transaction_state", GROUPS_TOPIC];
 /// For more topics than this, one list of all is cheaper than a question each.
 const FEW_TOPICS: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// Such a question goes to one broker, which may be dead. The next try may be given another.
+const ADMIN_TRY: Duration = Duration::from_secs(3);
+/// In the metadata of a commit, before the id of the topic that its offset belongs to.
+const TOPIC_ID_LABEL: &str = "sluicegate-topic-id=";
 
 /// Topics that exist, each with its number of partitions.
 pub type Layout = BTreeMap<Arc<str>, u32>;
-
-pub type Offsets = BTreeMap<Lane, i64>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
@@ -31,12 +36,20 @@ pub struct Bounds {
     pub end: i64,
     /// The first offset at or after the time that was asked about, if there is one.
     pub at_time: Option<i64>,
+    /// That of the present leader.
+    pub epoch: Option<u32>,
+    /// Only [`survey`] finds it.
+    pub topic_id: Option<TopicId>,
 }
 
 pub fn of_cluster(client: &BaseConsumer) -> Result<Layout, BrokerError> {
     let mut layout = ask(client, None)?;
     layout.retain(|topic, _| !INTERNAL.contains(&&**topic));
     Ok(layout)
+}
+
+pub fn of_topic(client: &BaseConsumer, topic: &str) -> Result<Layout, BrokerError> {
+    ask(client, Some(topic))
 }
 
 /// Holds at least those topics of the selection that exist.
@@ -46,7 +59,7 @@ pub fn of_selection(client: &BaseConsumer, selection: &Selection) -> Result<Layo
     // The list of all leaves out in silence what we may not read, so a missing name is asked after.
     for topic in named_topics(selection) {
         if !layout.contains_key(topic) {
-            layout.extend(ask(client, Some(topic))?);
+            layout.extend(of_topic(client, topic)?);
         }
     }
     Ok(layout)
@@ -76,16 +89,40 @@ pub fn bounds(
     let times = time_ms.map(|time| at(Offset::Offset(time.max(0)))).transpose()?.unwrap_or_default();
     let firsts = at(Offset::Beginning)?;
     let of = |lane: &Lane| match (firsts.get(lane), ends.get(lane)) {
-        (Some(&first), Some(&end)) => {
-            Ok((lane.clone(), Bounds { first, end: end.max(first), at_time: times.get(lane).copied() }))
+        (Some(&Point { next: first, .. }), Some(&Point { next: end, epoch, .. })) => {
+            let at_time = times.get(lane).map(|point| point.next);
+            Ok((lane.clone(), Bounds { first, end: end.max(first), at_time, epoch, topic_id: None }))
         }
         _ => Err(BrokerError::Unavailable(format!("Kafka gave no offsets for topic `{}`", lane.topic))),
     };
     lanes.iter().map(of).collect()
 }
 
+/// The bounds, with the topics' ids. Those come first: if a topic is made again meanwhile, its id shows as stale.
+pub fn survey(
+    client: &Owned<BaseConsumer>,
+    lanes: &[Lane],
+    time_ms: Option<i64>,
+) -> Result<BTreeMap<Lane, Bounds>, BrokerError> {
+    if lanes.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let topics = Vec::from_iter(BTreeSet::from_iter(lanes.iter().map(|lane| &*lane.topic)));
+    let ids = persist("describe the topics", PATIENCE, |left| client.topic_ids(&topics, left.min(ADMIN_TRY)))?;
+    let mut bounds = bounds(client, lanes, time_ms)?;
+    bounds.iter_mut().for_each(|(lane, bounds)| bounds.topic_id = ids.get(&*lane.topic).copied().flatten());
+    Ok(bounds)
+}
+
+/// The group's offsets on all topics, whatever transaction is about to change them.
+pub fn group_offsets(client: &Owned<BaseConsumer>, group: &str) -> Result<Points, BrokerError> {
+    let offsets =
+        persist("read the group's offsets", 4 * PATIENCE, |left| client.group_offsets(group, left.min(ADMIN_TRY)))?;
+    Ok(offsets.into_iter().map(|(lane, offset)| (lane, Point::at(offset))).collect())
+}
+
 /// The positions that the client's group has. Kafka answers only once no transaction is about to change them.
-pub fn committed(client: &BaseConsumer, lanes: &[Lane]) -> Result<Offsets, BrokerError> {
+pub fn committed(client: &BaseConsumer, lanes: &[Lane]) -> Result<Points, BrokerError> {
     look_up("read the group's offsets", lanes, Offset::Invalid, 4 * PATIENCE, |list, left| {
         client.committed_offsets(list, left)
     })
@@ -106,16 +143,30 @@ pub fn to_list<'a>(entries: impl IntoIterator<Item = (&'a Lane, Offset)>) -> Top
     list
 }
 
-/// The entries that hold an offset.
-pub fn from_list(list: &TopicPartitionList) -> KafkaResult<Offsets> {
-    let mut offsets = Offsets::new();
-    for entry in list.elements() {
-        entry.error()?;
-        if let Offset::Offset(offset @ 0..) = entry.offset() {
-            offsets.insert(Lane { topic: entry.topic().into(), partition: entry.partition() as u32 }, offset);
+/// With each point's epoch, by which librdkafka notices a truncation, and its topic's id, which a commit stores.
+pub fn list_of(points: &Points) -> TopicPartitionList {
+    let mut list = to_list(points.iter().map(|(lane, point)| (lane, Offset::Offset(point.next))));
+    native::set_epochs(&mut list, points.values().map(|point| point.epoch));
+    for (mut entry, point) in list.elements().into_iter().zip(points.values()) {
+        if let Some(id) = point.topic_id {
+            entry.set_metadata(format!("{TOPIC_ID_LABEL}{id}"));
         }
     }
-    Ok(offsets)
+    list
+}
+
+/// The entries that hold an offset.
+pub fn from_list(list: &TopicPartitionList) -> KafkaResult<Points> {
+    let mut points = Points::new();
+    for (entry, epoch) in list.elements().into_iter().zip(native::epochs(list)) {
+        entry.error()?;
+        if let Offset::Offset(next @ 0..) = entry.offset() {
+            let topic_id = entry.metadata().strip_prefix(TOPIC_ID_LABEL).and_then(|id| id.parse().ok());
+            let lane = Lane { topic: entry.topic().into(), partition: entry.partition() as u32 };
+            points.insert(lane, Point { next, epoch, topic_id, awaited: None });
+        }
+    }
+    Ok(points)
 }
 
 fn ask(client: &BaseConsumer, topic: Option<&str>) -> Result<Layout, BrokerError> {
@@ -137,15 +188,19 @@ fn look_up(
     point: Offset,
     patience: Duration,
     call: impl Fn(TopicPartitionList, Duration) -> KafkaResult<TopicPartitionList>,
-) -> Result<Offsets, BrokerError> {
+) -> Result<Points, BrokerError> {
     if lanes.is_empty() {
-        return Ok(Offsets::new());
+        return Ok(Points::new());
     }
     persist(doing, patience, |left| from_list(&call(to_list(lanes.iter().map(|lane| (lane, point))), left)?))
 }
 
 /// A topic that was just made, or whose leader is moving, gives errors for a moment.
-fn persist<T>(doing: &str, patience: Duration, call: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, BrokerError> {
+pub fn persist<T>(
+    doing: &str,
+    patience: Duration,
+    call: impl Fn(Duration) -> KafkaResult<T>,
+) -> Result<T, BrokerError> {
     let deadline = Instant::now() + patience;
     let left = || deadline.saturating_duration_since(Instant::now());
     loop {

@@ -11,7 +11,9 @@ mod layout;
 mod names;
 mod native;
 mod oauth;
+mod point;
 mod publish;
+mod scan;
 mod transact;
 
 use std::rc::Rc;
@@ -21,7 +23,7 @@ use async_trait::async_trait;
 
 use self::client::KafkaClient;
 use self::config::Config;
-use self::consume::Vigils;
+use self::consume::Registry;
 use self::names::{check_id, check_name, check_selection, not_in_group};
 use super::{
     Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
@@ -65,12 +67,12 @@ static CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    Some(Arc::new(Kafka { config: Arc::new(Config::read(context, settings)?), vigils: Arc::default() }))
+    Some(Arc::new(Kafka { config: Arc::new(Config::read(context, settings)?), registry: Arc::default() }))
 }
 
 struct Kafka {
     config: Arc<Config>,
-    vigils: Arc<Vigils>,
+    registry: Arc<Registry>,
 }
 
 #[async_trait(?Send)]
@@ -104,6 +106,6 @@ impl Broker for Kafka {
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
-        Ok(Rc::new(KafkaClient::connect(Arc::clone(&self.config), Arc::clone(&self.vigils)).await?))
+        Ok(Rc::new(KafkaClient::connect(Arc::clone(&self.config), Arc::clone(&self.registry)).await?))
     }
 }

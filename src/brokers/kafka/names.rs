@@ -2,6 +2,9 @@
 
 use crate::brokers::{InvalidOption, Selection};
 
+/// Where the gateway records what each group has selected.
+pub const GROUPS_TOPIC: &str = "__sluicegate_groups";
+
 const MAX_NAME_BYTES: usize = 249;
 const MAX_ID_BYTES: usize = 1024;
 
@@ -19,6 +22,9 @@ pub fn not_in_group(option: &str) -> InvalidOption {
 
 /// Kafka's rule for the names of topics and of static members.
 pub fn check_name(option: &str, name: &str) -> Result<(), InvalidOption> {
+    if name == GROUPS_TOPIC {
+        return Err(InvalidOption::new(option, format!("cannot be `{name}`, which the gateway keeps for itself")));
+    }
     let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     if legal && name.len() <= MAX_NAME_BYTES && !matches!(name, "" | "." | "..") {
         return Ok(());

@@ -114,6 +114,8 @@ impl Config {
         let mut config = self.over(if interest.group.is_some() { &[CONSUMER, MEMBER] } else { &[CONSUMER] }, sizes);
         // `assign` wants a group id too. That group is never joined or committed to, so it never exists.
         fix_for_group(&mut config, interest.group.as_deref().unwrap_or(self.client_id()));
+        // For its word that a topic has a new id. This context says nothing for each fetch.
+        config.set("debug", self.given.get("debug").map_or("topic".to_owned(), |contexts| format!("topic,{contexts}")));
         if let Some(prefetch) = interest.prefetch {
             config.set("queued.min.messages", prefetch.clamp(1, 10_000_000).to_string());
         }
@@ -122,6 +124,27 @@ impl Config {
                 config.set(name, value);
             }
         }
+        config
+    }
+
+    pub fn shows_debug(&self) -> bool {
+        self.given.contains_key("debug")
+    }
+
+    /// For a consumer that takes one look. Where a log was truncated, it goes on from the cut instead of failing.
+    pub fn scanner(&self) -> ClientConfig {
+        let mut config = self.over(&[CONSUMER], []);
+        fix_for_group(&mut config, self.client_id());
+        config.set("auto.offset.reset", "earliest").set("isolation.level", "read_uncommitted");
+        config.set("fetch.wait.max.ms", "10").set("allow.auto.create.topics", "false");
+        config
+    }
+
+    /// A record that is written twice does no harm there, and a producer id would cost a round trip.
+    pub fn registry_producer(&self) -> ClientConfig {
+        let mut config = self.over(&[PRODUCER], []);
+        config.set("acks", "all").set("enable.idempotence", "false").set("allow.auto.create.topics", "false");
+        config.set("linger.ms", "0").set("message.timeout.ms", "10000");
         config
     }
 
@@ -134,7 +157,7 @@ impl Config {
 
     fn over<const N: usize>(&self, defaults: &[&[(&str, &str)]], computed: [(&str, String); N]) -> ClientConfig {
         let mut config = ClientConfig::new();
-        // Debug lines come only when the `debug` property asks for them.
+        // Debug lines come only where `debug` names their context.
         config.set_log_level(RDKafkaLogLevel::Debug);
         for (name, value) in COMMON.iter().chain(defaults.iter().copied().flatten()) {
             config.set(*name, *value);

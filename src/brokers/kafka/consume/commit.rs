@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use rdkafka::consumer::{CommitMode, Consumer};
-use rdkafka::{Offset, TopicPartitionList};
 use tokio::time::sleep;
 
 use super::ledger::{State, Track};
 use super::subscription::Subscription;
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::handle::PATIENCE;
-use crate::brokers::kafka::layout::{self, Offsets};
+use crate::brokers::kafka::layout;
+use crate::brokers::kafka::point::Points;
 use crate::brokers::kafka::transact::{self, Transactions};
-use crate::brokers::{Batch, BrokerError, Lane, Outcome, Tag};
+use crate::brokers::{Batch, BrokerError, Outcome, Tag};
 
 /// Acknowledgements that come this soon after a commit share the next one.
 const COMMIT_PAUSE: Duration = Duration::from_millis(5);
@@ -62,7 +62,8 @@ impl Subscription {
         let positions = self.ledger.borrow().positions_after(tags)?;
         let member = self.handle.call(|consumer| consumer.group_metadata()).await;
         let member = member.ok_or_else(|| BrokerError::Refused("this member has left its group".to_owned()))?;
-        let result = transactions.run(batches, Some(transact::Offsets { list: to_list(&positions), member })).await;
+        let result =
+            transactions.run(batches, Some(transact::Offsets { list: layout::list_of(&positions), member })).await;
         let mut ledger = self.ledger.borrow_mut();
         match &result {
             Ok(_) => {
@@ -85,11 +86,11 @@ impl Subscription {
         self.commit(positions).await
     }
 
-    async fn commit(&self, positions: Offsets) -> Result<(), BrokerError> {
+    pub async fn commit(&self, positions: Points) -> Result<(), BrokerError> {
         if positions.is_empty() {
             return Ok(());
         }
-        let list = to_list(&positions);
+        let list = layout::list_of(&positions);
         let committed = self.handle.call(move |consumer| consumer.commit(&list, CommitMode::Sync)).await;
         committed.map_err(|error| failed("store the group's position", &error))?;
         self.ledger.borrow().note_stored(&positions);
@@ -101,29 +102,11 @@ impl Subscription {
         // librdkafka steps over markers as the queue is read. The messages that this takes stay open.
         drop(self.gather(LOOK_AHEAD));
         let reached = self.handle.call(|consumer| layout::from_list(&consumer.position()?)).await;
-        for (lane, next) in reached.unwrap_or_default() {
+        for (lane, point) in reached.unwrap_or_default() {
             // On any other track, the client's position may count messages that were dropped.
             if let Some(track) = self.ledger.borrow().track(&lane).filter(|track| track.state.get() == State::Reading) {
-                track.pass_to(next);
+                track.pass_to(point.next, || point.epoch);
             }
         }
     }
-
-    /// The loss has been reported. If the position stayed, the group could never read again.
-    pub async fn move_expired(&self) -> Result<(), BrokerError> {
-        let lanes: Vec<Lane> = {
-            let ledger = self.ledger.borrow();
-            ledger
-                .tracks()
-                .filter(|track| track.state.get() == State::Expired)
-                .map(|track| track.lane.clone())
-                .collect()
-        };
-        let bounds = self.handle.call(move |consumer| layout::bounds(consumer, &lanes, None)).await?;
-        self.commit(bounds.into_iter().map(|(lane, bounds)| (lane, bounds.first)).collect()).await
-    }
-}
-
-fn to_list(positions: &Offsets) -> TopicPartitionList {
-    layout::to_list(positions.iter().map(|(lane, &offset)| (lane, Offset::Offset(offset))))
 }

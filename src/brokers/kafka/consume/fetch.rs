@@ -5,11 +5,10 @@ use std::task::{Context, Poll};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::group::expire;
 use super::ledger::{Ledger, State, Track};
-use super::start::expired;
 use super::subscription::{Subscription, failure_of};
 use crate::brokers::kafka::native::{Fault, Kind, Record};
+use crate::brokers::kafka::point::Loss;
 use crate::brokers::{BrokerError, Delivery, Fetched};
 use crate::event::Message;
 
@@ -33,7 +32,7 @@ impl Subscription {
         self.check()?;
         self.messages.waker().register(context.waker());
         let (fetched, emptied) = self.gather(max);
-        if !fetched.deliveries.is_empty() || !fetched.passed.is_empty() || fetched.ended {
+        if (!fetched.deliveries.is_empty() || !fetched.passed.is_empty() || fetched.ended) && !self.heed_topic_ids() {
             return Poll::Ready(Ok(fetched));
         }
         self.check()?;
@@ -83,12 +82,13 @@ impl Subscription {
     fn take_record(&self, record: &Record<'_>, ledger: &mut Ledger, harvest: &mut Harvest) {
         let Some(track) = harvest.track_of(record, ledger).filter(|track| track.is_read()) else { return };
         track.state.set(State::Reading);
+        track.is_at_end.set(false);
         let offset = record.offset();
         if self.last_offset.is_some_and(|last| offset > last) {
             return self.pass(track, offset, harvest);
         }
         let mut point = track.point.get();
-        let wanted = point.read(offset, || record.timestamp_ms());
+        let wanted = point.read(offset, record.epoch(), || record.timestamp_ms());
         track.point.set(point);
         if wanted {
             let message = track.labels.message(record, &mut harvest.scratch);
@@ -100,13 +100,12 @@ impl Subscription {
     fn take_fault(&self, fault: &Fault<'_>, ledger: &Ledger, harvest: &mut Harvest) {
         let at = fault.at.as_ref().and_then(|(lane, offset)| Some((ledger.track(lane)?, *offset)));
         match (fault.code, at.filter(|(track, _)| track.is_read())) {
-            (Code::PartitionEOF, Some((track, end))) => self.pass(Rc::clone(track), end, harvest),
+            (Code::PartitionEOF, Some((track, end))) => {
+                track.is_at_end.set(true);
+                self.pass(Rc::clone(track), end, harvest);
+            }
             (Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange, Some((track, _))) => {
-                self.fail(if self.group.is_some() {
-                    expire(track)
-                } else {
-                    expired(&track.lane, track.point.get().next)
-                });
+                self.expire(track, Loss::OutOfRange);
             }
             _ => failure_of(fault, self.group.is_some()).into_iter().for_each(|error| self.fail(error)),
         }
@@ -114,7 +113,9 @@ impl Subscription {
 
     /// Nothing before `offset` is left to deliver.
     fn pass(&self, track: Rc<Track>, offset: i64, harvest: &mut Harvest) {
-        if track.pass_to(self.last_offset.map_or(offset, |last| offset.min(last + 1))) {
+        let next = self.last_offset.map_or(offset, |last| offset.min(last + 1));
+        // A marker may be of a later epoch than the record before it.
+        if track.pass_to(next, || self.handle.client().epoch_at(&track.lane, next)) {
             harvest.passed.push(track);
         }
     }

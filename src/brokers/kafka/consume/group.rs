@@ -1,7 +1,8 @@
 //! Membership of a consumer group: joining, rebalances and leaving.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,25 +13,29 @@ use tokio::time::{Instant, timeout_at};
 
 use super::commit::RETRY_PAUSE;
 use super::ledger::{State, Track};
-use super::select::Starts;
-use super::start::{Point, expired};
+use super::registry::Registry;
+use super::select::{Opening, Starts};
 use super::subscription::{Notice, Notices, Subscription};
-use super::vigil::{Vigil, Vigils};
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::handle::PATIENCE;
-use crate::brokers::kafka::layout::{self, Layout};
-use crate::brokers::{BrokerError, Lane, Selection, Start};
+use crate::brokers::kafka::layout::{self, Bounds, Layout};
+use crate::brokers::kafka::native::set_epochs;
+use crate::brokers::kafka::point::{Point, Points};
+use crate::brokers::{BrokerError, Lane, Selection};
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a rebalance waits for open deliveries, which would otherwise repeat at the next owner.
 const HAND_OVER: Duration = Duration::from_millis(500);
 
 pub struct Group {
-    name: String,
-    vigils: Arc<Vigils>,
-    vigil: Cell<Option<Arc<Vigil>>>,
+    pub name: String,
+    pub registry: Arc<Registry>,
+    /// When this member found the group to be new, in epoch milliseconds.
+    pub since: Cell<Option<i64>>,
+    /// Further selections come from commands.
+    pub has_selected: Cell<bool>,
     /// Found before joining, so that nothing published since is missed however late a partition comes to us.
-    starts: RefCell<Starts>,
+    pub starts: RefCell<Starts>,
     /// Patterns are matched here and not by librdkafka, whose dialect differs and which knows no scope.
     topics: RefCell<BTreeSet<Arc<str>>>,
     rebalancing: Cell<bool>,
@@ -39,25 +44,17 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn new(name: &str, vigils: &Arc<Vigils>) -> Self {
+    pub fn new(name: &str, registry: &Arc<Registry>) -> Self {
         Self {
             name: name.to_owned(),
-            vigils: Arc::clone(vigils),
-            vigil: Cell::default(),
+            registry: Arc::clone(registry),
+            since: Cell::default(),
+            has_selected: Cell::default(),
             starts: RefCell::default(),
             topics: RefCell::default(),
             rebalancing: Cell::default(),
             progress: Notify::new(),
         }
-    }
-
-    /// Tells later members that selected partitions beyond `layout` are to be read from `start`.
-    pub fn keep_vigil(&self, selection: Selection, layout: Layout, start: Start) {
-        self.vigil.set(Some(self.vigils.begin(Vigil { group: self.name.clone(), selection, layout, start })));
-    }
-
-    pub fn vigils(&self) -> Vec<Arc<Vigil>> {
-        self.vigils.of_group(&self.name)
     }
 
     pub fn knows(&self, lane: &Lane) -> bool {
@@ -96,25 +93,28 @@ impl Subscription {
     /// Waits for the assignment, and for the group to have a position on all of it.
     pub async fn await_assignment(&self) -> Result<(), BrokerError> {
         let Some(group) = &self.group else { return Ok(()) };
-        let placed = || {
-            let stored = self.ledger.borrow().tracks().all(|track| track.stored.get().is_some());
-            group.topics.borrow().is_empty() || (!group.rebalancing.get() && stored)
-        };
-        if !self.until(JOIN_TIMEOUT, placed).await? {
+        if !self.until(JOIN_TIMEOUT, || self.is_placed(group)).await? {
             let seconds = JOIN_TIMEOUT.as_secs();
             self.fail(BrokerError::Unavailable(format!("the group gave no assignment within {seconds} s")));
         }
         self.check()
     }
 
+    pub fn is_placed(&self, group: &Group) -> bool {
+        let stored = self.ledger.borrow().tracks().all(|track| track.stored.get().is_some());
+        self.check().is_ok() && (group.topics.borrow().is_empty() || (!group.rebalancing.get() && stored))
+    }
+
     pub async fn take_on(&self, lanes: Vec<Lane>) -> Result<(), BrokerError> {
         let Some(group) = &self.group else { return Ok(()) };
         let _turn = self.turn.lock().await;
-        let placed = self.place(group, &lanes).await;
+        if let Err(error) = self.place(group, &lanes).await {
+            self.fail(error);
+        }
         self.assign(&lanes).await?;
         group.rebalancing.set(false);
         self.note_progress();
-        placed
+        Ok(())
     }
 
     pub async fn give_up(&self, lanes: Vec<Lane>) -> Result<(), BrokerError> {
@@ -160,7 +160,7 @@ impl Subscription {
             let _ = match notice {
                 Notice::Assign(lanes) => self.assign(&lanes).await,
                 Notice::Revoke(lanes) => self.unassign(&lanes).await,
-                Notice::Failure(_) => Ok(()),
+                Notice::TopicId | Notice::Failure(_) => Ok(()),
             };
         }
         stored.and(moved)
@@ -171,43 +171,62 @@ impl Subscription {
         self.check()?;
         let lanes: Vec<Lane> =
             lanes.iter().filter(|lane| group.topics.borrow().contains(&lane.topic)).cloned().collect();
+        // Deleting a topic starts a rebalance, in which it would pass for one that has gone to another member.
+        let topics = BTreeSet::from_iter(lanes.iter().map(|lane| Arc::clone(&lane.topic)));
+        if self.ledger.borrow().tracks().any(|track| track.is_suspended() && !topics.contains(&track.lane.topic)) {
+            let selection = Rc::clone(&self.selection.borrow());
+            self.layout_without_loss(&selection).await?;
+        }
         let look_up = self.handle.call(move |consumer| {
-            Ok::<_, BrokerError>((layout::committed(consumer, &lanes)?, layout::bounds(consumer, &lanes, None)?))
+            Ok::<_, BrokerError>((layout::committed(consumer, &lanes)?, layout::survey(consumer, &lanes, None)?))
         });
         let (committed, bounds) = look_up.await?;
+        let points = self.add_tracks(group, &committed, &bounds)?;
+        for (lane, gap) in self.find_gaps(&points, &bounds).await? {
+            self.ledger.borrow().track(&lane).inspect(|track| self.expire(track, gap.loss));
+        }
+        Ok(())
+    }
 
+    /// Gives the point from which each is read.
+    fn add_tracks(
+        &self,
+        group: &Group,
+        committed: &Points,
+        bounds: &BTreeMap<Lane, Bounds>,
+    ) -> Result<Points, BrokerError> {
         let mut ledger = self.ledger.borrow_mut();
+        let stored = |lane: &Lane| committed.get(lane).map(|point| point.next);
         // A partition that comes back untouched goes on where it was, so a rebalance repeats nothing on it.
-        let untouched = |track: &Track| {
-            bounds.contains_key(&track.lane) && track.stored.get() == committed.get(&track.lane).copied()
-        };
+        let untouched = |track: &Track| bounds.contains_key(&track.lane) && track.stored.get() == stored(&track.lane);
         ledger.retain(|track| !track.is_suspended() || untouched(track));
-        let mut placed = Ok(());
-        for (lane, bounds) in bounds {
-            let stored = committed.get(&lane).copied();
-            let track = match (ledger.track(&lane).cloned(), stored) {
+        let mut points = Points::new();
+        for (lane, &bounds) in bounds {
+            let track = match (ledger.track(lane).cloned(), committed.get(lane)) {
                 (Some(track), _) => track,
-                (None, Some(offset)) => ledger.add(lane, Point::at(offset), stored),
+                (None, Some(point)) => ledger.add(lane.clone(), point.within(bounds), stored(lane)),
                 (None, None) => {
-                    let start = group.starts.borrow().get(&lane).cloned().transpose()?.unwrap_or_default();
-                    ledger.add(lane, Point { next: start.next.max(bounds.first), ..start }, None)
+                    let Opening { point, is_owed } =
+                        group.starts.borrow().get(lane).cloned().unwrap_or(Opening::owed(None));
+                    let point = point?.within(bounds);
+                    let next = if is_owed { point.next } else { point.next.max(bounds.first) };
+                    ledger.add(lane.clone(), Point { next, ..point }, None)
                 }
             };
             track.state.set(State::Starting);
-            if track.point.get().next < bounds.first {
-                placed = Err(expire(&track));
-            }
+            points.insert(lane.clone(), track.point.get());
         }
-        placed
+        Ok(points)
     }
 
     /// The group needs an answer for every partition. What comes from those without a track is dropped.
     async fn assign(&self, lanes: &[Lane]) -> Result<(), BrokerError> {
-        let list = layout::to_list(lanes.iter().map(|lane| {
+        let point = |lane: &Lane| self.ledger.borrow().track(lane).map(|track| track.point.get());
+        let mut list = layout::to_list(lanes.iter().map(|lane| {
             self.messages.divert(lane);
-            let next = self.ledger.borrow().track(lane).map(|track| track.point.get().next);
-            (lane, next.map_or(Offset::End, Offset::Offset))
+            (lane, point(lane).map_or(Offset::End, |point| Offset::Offset(point.next)))
         }));
+        set_epochs(&mut list, lanes.iter().map(|lane| point(lane)?.epoch));
         let answer = self.handle.call(move |consumer| match consumer.rebalance_protocol() {
             RebalanceProtocol::Cooperative => consumer.incremental_assign(&list),
             _ => consumer.assign(&list),
@@ -223,11 +242,4 @@ impl Subscription {
         });
         answer.await.map_err(|error| failed("give back the group's partitions", &error))
     }
-}
-
-/// Notes that the group's position on this track is gone, and gives the error that says so.
-pub fn expire(track: &Track) -> BrokerError {
-    track.state.set(State::Expired);
-    let loss = expired(&track.lane, track.point.get().next);
-    BrokerError::PositionExpired(format!("{loss}; subscribe again to have the group go on from the oldest event kept"))
 }

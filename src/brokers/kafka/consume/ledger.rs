@@ -4,9 +4,8 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
-use super::start::Point;
 use crate::brokers::kafka::binding::Labels;
-use crate::brokers::kafka::layout::Offsets;
+use crate::brokers::kafka::point::{Point, Points};
 use crate::brokers::{BrokerError, Delivery, Lane, Mark, Tag};
 
 #[derive(Default)]
@@ -27,6 +26,8 @@ pub struct Track {
     pub state: Cell<State>,
     /// The group's position, as far as the broker has confirmed it.
     pub stored: Cell<Option<i64>>,
+    /// The last word from the partition was that it has no more.
+    pub is_at_end: Cell<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +60,8 @@ impl Ledger {
 
     pub fn add(&mut self, lane: Lane, point: Point, stored: Option<i64>) -> Rc<Track> {
         let (point, state, stored) = (Cell::new(point), Cell::new(State::Starting), Cell::new(stored));
-        let track = Rc::new(Track { labels: Labels::new(&lane), lane: lane.clone(), point, state, stored });
+        let (labels, is_at_end) = (Labels::new(&lane), Cell::new(false));
+        let track = Rc::new(Track { labels, lane: lane.clone(), point, state, stored, is_at_end });
         self.tracks.insert(lane, Rc::clone(&track));
         track
     }
@@ -106,17 +108,23 @@ impl Ledger {
     }
 
     /// The positions that have moved since they were stored, on the tracks that `of` picks.
-    pub fn unstored(&self, of: impl Fn(&Track) -> bool) -> Offsets {
+    pub fn unstored(&self, of: impl Fn(&Track) -> bool) -> Points {
         let mut positions = self.positions(&BTreeSet::new());
         positions.retain(|lane, position| {
-            self.track(lane).is_some_and(|track| of(track) && track.stored.get() != Some(*position))
+            self.track(lane).is_some_and(|track| of(track) && track.stored.get() != Some(position.next))
         });
+        positions
+    }
+
+    pub fn expired(&self) -> Points {
+        let mut positions = self.positions(&BTreeSet::new());
+        positions.retain(|lane, _| self.tracks[lane].state.get() == State::Expired);
         positions
     }
 
     /// The positions that acknowledge exactly these deliveries. A group has one offset for a partition, so
     /// it cannot acknowledge a delivery while an earlier one is open.
-    pub fn positions_after(&self, tags: &[Tag]) -> Result<Offsets, BrokerError> {
+    pub fn positions_after(&self, tags: &[Tag]) -> Result<Points, BrokerError> {
         let positions = self.positions(&tags.iter().copied().collect());
         let position_after = |&tag: &Tag| {
             let open = self.find(tag).map(|index| &self.open[index]).filter(|open| open.track.is_owned());
@@ -125,8 +133,8 @@ impl Ledger {
             })?;
             let Lane { topic, partition } = &track.lane;
             match positions[&track.lane] {
-                position if position > *offset => Ok((track.lane.clone(), position)),
-                position => Err(format!(
+                position if position.next > *offset => Ok((track.lane.clone(), position)),
+                Point { next: position, .. } => Err(format!(
                     "offset {offset} of `{topic}:{partition}` is acknowledged while offset {position} is still open; \
                      on Kafka a transaction must acknowledge a partition's events in order"
                 )),
@@ -136,18 +144,18 @@ impl Ledger {
         tags.iter().map(position_after).collect::<Result<_, String>>().map_err(refuse)
     }
 
-    pub fn note_stored(&self, offsets: &Offsets) {
-        for (lane, &offset) in offsets {
-            self.track(lane).inspect(|track| track.stored.set(Some(offset)));
+    pub fn note_stored(&self, positions: &Points) {
+        for (lane, position) in positions {
+            self.track(lane).inspect(|track| track.stored.set(Some(position.next)));
         }
     }
 
     /// Each track's oldest open delivery, or else the point that reading has reached.
-    fn positions(&self, without: &BTreeSet<Tag>) -> Offsets {
-        let mut positions: Offsets = self.tracks().map(|track| (track.lane.clone(), track.point.get().next)).collect();
+    fn positions(&self, without: &BTreeSet<Tag>) -> Points {
+        let mut positions: Points = self.tracks().map(|track| (track.lane.clone(), track.point.get())).collect();
         for open in self.open.iter().filter(|open| !without.contains(&open.tag)) {
             if let Some(position) = positions.get_mut(&open.track.lane) {
-                *position = open.offset.min(*position);
+                position.next = open.offset.min(position.next);
             }
         }
         positions
@@ -177,9 +185,11 @@ impl Track {
     }
 
     /// Moves on over offsets that hold no message, and says whether there were any.
-    pub fn pass_to(&self, next: i64) -> bool {
+    pub fn pass_to(&self, next: i64, epoch: impl FnOnce() -> Option<u32>) -> bool {
         let point = self.point.get();
-        self.point.set(Point { next: next.max(point.next), ..point });
+        if next > point.next {
+            self.point.set(Point { next, epoch: epoch(), ..point });
+        }
         next > point.next
     }
 
@@ -207,7 +217,7 @@ mod tests {
     }
 
     fn position(ledger: &Ledger) -> i64 {
-        ledger.unstored(Track::is_owned)[&lane()]
+        ledger.unstored(Track::is_owned)[&lane()].next
     }
 
     proptest! {
@@ -239,7 +249,7 @@ mod tests {
     #[test]
     fn a_transaction_may_not_pass_an_open_delivery_or_hold_a_stale_one() {
         let (mut ledger, tags) = delivered(&[0, 1, 2]);
-        assert_eq!(ledger.positions_after(&tags[..2]), Ok([(lane(), 2)].into()));
+        assert_eq!(ledger.positions_after(&tags[..2]), Ok([(lane(), Point::at(2))].into()));
         assert!(ledger.positions_after(&[tags[0], tags[2]]).is_err());
         ledger.retain(|_| false);
         ledger.add(lane(), Point::at(0), Some(0));

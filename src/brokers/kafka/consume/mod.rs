@@ -6,12 +6,13 @@
 
 mod commit;
 mod fetch;
+mod gaps;
 mod group;
+mod history;
 mod ledger;
+mod registry;
 mod select;
-mod start;
 mod subscription;
-mod vigil;
 
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -22,8 +23,8 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
+pub use self::registry::Registry;
 use self::subscription::Subscription;
-pub use self::vigil::Vigils;
 use super::config::Config;
 use super::handle::PATIENCE;
 use super::names::check_selection;
@@ -44,11 +45,11 @@ pub struct KafkaConsumer {
 impl KafkaConsumer {
     pub async fn open(
         config: &Arc<Config>,
-        vigils: &Arc<Vigils>,
+        registry: &Arc<Registry>,
         interest: Interest,
         transactions: Rc<Transactions>,
     ) -> Result<Self, BrokerError> {
-        let (subscription, notices) = Subscription::open(config, vigils, &interest).await?;
+        let (subscription, notices) = Subscription::open(config, registry, &interest).await?;
         let (in_use, released) = oneshot::channel();
         let keeper = spawn_local(Rc::clone(&subscription).keep(notices, released));
         let selected = subscription.select(interest.selection, interest.start).await;

@@ -8,20 +8,34 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use tokio::time::{Instant, sleep};
 
-use super::group::Group;
-use super::start::{Point, expired};
 use super::subscription::Subscription;
 use crate::brokers::kafka::PARTITION;
 use crate::brokers::kafka::errors::failed;
 use crate::brokers::kafka::layout::{self, Layout};
+use crate::brokers::kafka::native::TopicId;
+use crate::brokers::kafka::point::{Loss, Point, Points};
 use crate::brokers::{BrokerError, InvalidOption, Lane, Position, Selection, Start};
 
 /// A topic is most often made soon after its subscriber came, so the pause grows with the wait.
 const EAGER_PAUSE: Duration = Duration::from_millis(100);
 const CALM_PAUSE: Duration = Duration::from_secs(2);
 
-/// Where each new partition begins. In a group, an error counts only if the group has no position there.
-pub type Starts = BTreeMap<Lane, Result<Point, BrokerError>>;
+/// Where each new partition begins.
+pub type Starts = BTreeMap<Lane, Opening>;
+
+/// In a group it counts only if the group has no position there.
+#[derive(Clone)]
+pub struct Opening {
+    pub point: Result<Point, BrokerError>,
+    /// A group has been promised every event from the point on, and must be told if some are gone.
+    pub is_owed: bool,
+}
+
+impl Opening {
+    pub fn owed(topic_id: Option<TopicId>) -> Self {
+        Self { point: Ok(Point { topic_id, ..Point::at(0) }), is_owed: true }
+    }
+}
 
 impl Subscription {
     /// Returns once the selection is in place, with the start of each partition that it adds.
@@ -32,12 +46,14 @@ impl Subscription {
         let layout = self.layout_of(&selection).await?;
         self.check_partitions(&selection, &layout)?;
         self.check_resume(&selection, &layout, &start)?;
-        let added = self.adopt(Rc::clone(&selection), &layout, &start).await?;
+        let mut starts = self.resolve(&selection, &layout, &start).await?;
         if let Some(group) = &self.group {
-            group.keep_vigil(Selection::clone(&selection), layout, self.late_start.clone());
+            self.recall(group, &selection, &layout, &start, &mut starts).await?;
         }
+        let added = self.adopt(selection, &layout, starts).await?;
         drop(turn);
         self.await_assignment().await?;
+        self.register().await.inspect_err(|error| self.fail(error.clone()))?;
         Ok(added)
     }
 
@@ -52,15 +68,19 @@ impl Subscription {
                 known = (Rc::clone(&selection), Instant::now());
             }
             let round = async {
-                let layout = self.layout_of(&selection).await?;
+                self.check()?;
+                let layout = self.layout_without_loss(&selection).await?;
                 expecting = !selection.patterns.is_empty()
                     || *selection == Selection::default()
                     || layout::named_topics(&selection).any(|topic| !layout.contains_key(topic));
-                let _turn = self.turn.lock().await;
+                let turn = self.turn.lock().await;
+                self.check()?;
                 if Rc::ptr_eq(&selection, &self.selection.borrow()) {
-                    self.adopt(Rc::clone(&selection), &layout, &self.late_start).await?;
+                    let starts = self.resolve(&selection, &layout, &self.late_start).await?;
+                    self.adopt(Rc::clone(&selection), &layout, starts).await?;
                 }
-                Ok(())
+                drop(turn);
+                self.register().await
             };
             match round.await {
                 Ok(()) | Err(BrokerError::Unavailable(_)) => {}
@@ -76,7 +96,7 @@ impl Subscription {
         listed || (self.only_partition.is_none_or(|only| only == lane.partition) && whole())
     }
 
-    async fn layout_of(&self, selection: &Selection) -> Result<Layout, BrokerError> {
+    pub async fn layout_of(&self, selection: &Selection) -> Result<Layout, BrokerError> {
         let selection = selection.clone();
         self.handle.call(move |consumer| layout::of_selection(consumer, &selection)).await
     }
@@ -100,24 +120,18 @@ impl Subscription {
         // Topics under a pattern come and go.
         let named = Selection { patterns: Vec::new(), ..selection.clone() };
         let is_gone = |lane: &Lane| layout.get(&lane.topic).is_none_or(|&count| lane.partition >= count);
-        let mut offsets = position.iter().map(|(lane, cursor)| (lane, Point::from_cursor(cursor).next));
-        let lost = offsets.find(|&(lane, offset)| offset > 0 && is_gone(lane) && self.covers(&named, lane));
-        lost.map_or(Ok(()), |(lane, offset)| Err(expired(lane, offset)))
+        let mut points = position.iter().map(|(lane, cursor)| (lane, Point::from_cursor(cursor)));
+        let existed = |point: &Point| point.next > 0 || point.topic_id.is_some();
+        let lost = points.find(|(lane, point)| existed(point) && is_gone(lane) && self.covers(&named, lane));
+        lost.map_or(Ok(()), |(lane, point)| Err(Loss::TopicDeleted.at(lane, point.next)))
     }
 
-    /// Nothing changes unless the look-ups succeed. The caller has the turn.
-    async fn adopt(&self, selection: Rc<Selection>, layout: &Layout, start: &Start) -> Result<Position, BrokerError> {
-        let is_known = |lane: &Lane| match &self.group {
-            Some(group) => group.knows(lane),
-            None => self.ledger.borrow().track(lane).is_some(),
-        };
-        let added: Vec<Lane> =
-            layout::lanes(layout).filter(|lane| !is_known(lane) && self.covers(&selection, lane)).collect();
-        let starts = if added.is_empty() { Starts::new() } else { self.resolve(added, start).await? };
+    /// The caller has the turn.
+    async fn adopt(&self, selection: Rc<Selection>, layout: &Layout, starts: Starts) -> Result<Position, BrokerError> {
         let changed = match &self.group {
             Some(_) => self.resubscribe(&selection, layout, starts).await.map(|()| Position::new()),
             None => {
-                let points = starts.into_iter().map(|(lane, point)| Ok((lane, point?)));
+                let points = starts.into_iter().map(|(lane, opening)| Ok((lane, opening.point?)));
                 self.reassign(&selection, points.collect::<Result<_, BrokerError>>()?).await
             }
         };
@@ -125,22 +139,43 @@ impl Subscription {
         changed.inspect_err(|error| self.fail(error.clone()))
     }
 
-    async fn resolve(&self, lanes: Vec<Lane>, start: &Start) -> Result<Starts, BrokerError> {
-        let time_ms = if let Start::Timestamp(time) = self.late_start { Some(time) } else { None };
-        let bounds = self.handle.call(move |consumer| layout::bounds(consumer, &lanes, time_ms)).await?;
-        let (before, now_ms) = (self.selection.borrow(), chrono::Utc::now().timestamp_millis());
-        let vigils = self.group.as_ref().map(Group::vigils).unwrap_or_default();
-        let resolve = |(lane, bounds)| {
-            let promised = vigils.iter().find(|vigil| vigil.awaits(&lane)).map(|vigil| &vigil.start);
-            // What was selected before and is seen only now did not exist then.
-            let start = if self.covers(&before, &lane) { &self.late_start } else { promised.unwrap_or(start) };
-            let point = Point::resolve(start, &lane, bounds, now_ms);
-            (lane, point)
+    /// The starts of the selected partitions that are not read yet. It changes nothing.
+    async fn resolve(&self, selection: &Selection, layout: &Layout, start: &Start) -> Result<Starts, BrokerError> {
+        let is_known = |lane: &Lane| match &self.group {
+            Some(group) => group.knows(lane),
+            None => self.ledger.borrow().track(lane).is_some(),
         };
-        Ok(bounds.into_iter().map(resolve).collect())
+        let lanes: Vec<Lane> =
+            layout::lanes(layout).filter(|lane| !is_known(lane) && self.covers(selection, lane)).collect();
+        if lanes.is_empty() {
+            return Ok(Starts::new());
+        }
+        let time_ms = if let Start::Timestamp(time) = self.late_start { Some(time) } else { None };
+        let bounds = self.handle.call(move |consumer| layout::survey(consumer, &lanes, time_ms)).await?;
+        let (before, now_ms) = (Rc::clone(&self.selection.borrow()), chrono::Utc::now().timestamp_millis());
+        let resolve = |(lane, &bounds): (&Lane, &layout::Bounds)| {
+            let has_grown =
+                self.group.as_ref().is_some_and(|group| group.knows(&Lane { partition: 0, ..lane.clone() }));
+            // What was selected before and is seen only now did not exist then.
+            let opening = match if self.covers(&before, lane) { &self.late_start } else { start } {
+                Start::After(_) if self.group.is_some() => Opening::owed(bounds.topic_id),
+                _ if has_grown => Opening::owed(bounds.topic_id),
+                start => Opening { point: Point::resolve(start, lane, bounds, now_ms), is_owed: false },
+            };
+            (lane.clone(), opening)
+        };
+        let starts: Starts = bounds.iter().map(resolve).collect();
+        if self.group.is_none() {
+            let points = starts.iter().map(|(lane, opening)| Ok((lane.clone(), opening.point.clone()?)));
+            let points = points.collect::<Result<Points, BrokerError>>()?;
+            if let Some((lane, gap)) = self.find_gaps(&points, &bounds).await?.pop_first() {
+                return Err(gap.loss.at(&lane, points[&lane].next));
+            }
+        }
+        Ok(starts)
     }
 
-    async fn reassign(&self, selection: &Selection, added: BTreeMap<Lane, Point>) -> Result<Position, BrokerError> {
+    async fn reassign(&self, selection: &Selection, added: Points) -> Result<Position, BrokerError> {
         let (removed, position) = {
             let mut ledger = self.ledger.borrow_mut();
             let lanes = ledger.tracks().map(|track| &track.lane);
@@ -157,7 +192,7 @@ impl Subscription {
             };
             (removed, added.iter().map(add).collect())
         };
-        let added = layout::to_list(added.iter().map(|(lane, point)| (lane, Offset::Offset(point.next))));
+        let added = layout::list_of(&added);
         let change = self.handle.call(move |consumer| {
             consumer.incremental_unassign(&removed)?;
             consumer.incremental_assign(&added)

@@ -11,14 +11,15 @@ use tokio::time::timeout;
 
 use super::group::Group;
 use super::ledger::Ledger;
-use super::vigil::Vigils;
+use super::registry::Registry;
 use crate::brokers::kafka::config::Config;
 use crate::brokers::kafka::errors::ends_reading;
 use crate::brokers::kafka::handle::{Handle, PATIENCE};
-use crate::brokers::kafka::native::{Event, Fault, Kind, Queue};
-use crate::brokers::{BrokerError, Interest, Lane, Selection, Start};
+use crate::brokers::kafka::native::{Event, Fault, Kind, Queue, TopicId};
+use crate::brokers::{BrokerError, Interest, Lane, Position, Selection, Start};
 
 pub struct Subscription {
+    pub config: Arc<Config>,
     pub handle: Handle<BaseConsumer>,
     pub messages: Queue<BaseConsumer>,
     pub ledger: RefCell<Ledger>,
@@ -30,6 +31,8 @@ pub struct Subscription {
     pub late_start: Start,
     /// `fetch` has said that the range is complete, and has had nothing to give since.
     pub said_ended: Cell<bool>,
+    /// The ids that the client has taken on for topics, until they are compared with those of the tracks.
+    pub changed_ids: Rc<RefCell<Vec<(String, TopicId)>>>,
     /// Held through whatever changes the assignment or the group's offsets.
     pub turn: Mutex<()>,
     /// Wakes [`Self::until`].
@@ -41,6 +44,7 @@ pub struct Subscription {
 pub enum Notice {
     Assign(Vec<Lane>),
     Revoke(Vec<Lane>),
+    TopicId,
     Failure(BrokerError),
 }
 
@@ -50,15 +54,21 @@ impl Subscription {
     /// It selects nothing yet.
     pub async fn open(
         config: &Arc<Config>,
-        vigils: &Arc<Vigils>,
+        registry: &Arc<Registry>,
         interest: &Interest,
     ) -> Result<(Rc<Self>, Notices), BrokerError> {
         let (notify, notices) = mpsc::unbounded_channel();
         let in_group = interest.group.is_some();
+        let changed_ids = Rc::new(RefCell::new(Vec::new()));
+        let heard_ids = Rc::clone(&changed_ids);
         let handle = Handle::open(config, config.consumer(interest), move |event| {
             let notice = match event.map(Event::kind) {
                 Some(Kind::Assign(lanes)) => Some(Notice::Assign(lanes)),
                 Some(Kind::Revoke(lanes)) => Some(Notice::Revoke(lanes)),
+                Some(Kind::TopicId(topic, id)) => {
+                    heard_ids.borrow_mut().push((topic, id));
+                    Some(Notice::TopicId)
+                }
                 Some(Kind::Fault(fault)) => failure_of(&fault, in_group).map(Notice::Failure),
                 _ => None,
             };
@@ -66,16 +76,18 @@ impl Subscription {
         })
         .await?;
         let subscription = Self {
+            config: Arc::clone(config),
+            changed_ids,
             messages: Queue::new(handle.client()),
             handle,
             ledger: RefCell::default(),
-            group: interest.group.as_ref().map(|name| Group::new(name, vigils)),
+            group: interest.group.as_ref().map(|name| Group::new(name, registry)),
             selection: RefCell::default(),
             only_partition: interest.partition,
             last_offset: interest.offset_to.map(|offset| offset.min(i64::MAX as u64 - 1) as i64),
             late_start: match interest.start {
                 Start::Offset(_) | Start::Timestamp(_) | Start::After(_) => interest.start.clone(),
-                _ => Start::Earliest,
+                _ => Start::After(Position::new()),
             },
             said_ended: Cell::new(false),
             turn: Mutex::new(()),
@@ -113,6 +125,10 @@ impl Subscription {
         let result = match notice {
             Notice::Assign(lanes) => self.take_on(lanes).await,
             Notice::Revoke(lanes) => self.give_up(lanes).await,
+            Notice::TopicId => {
+                self.heed_topic_ids();
+                Ok(())
+            }
             Notice::Failure(error) => Err(error),
         };
         if let Err(error) = result {

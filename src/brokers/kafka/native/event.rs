@@ -8,7 +8,8 @@ use std::ptr::{self, NonNull};
 use rdkafka::bindings as sys;
 use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
 
-use super::Receipt;
+use super::lineage::change_of_id;
+use super::{Receipt, TopicId};
 use crate::brokers::Lane;
 
 pub struct Event<'queue> {
@@ -29,6 +30,8 @@ pub enum Kind<'event> {
         facility: Cow<'event, str>,
         text: Cow<'event, str>,
     },
+    /// The client reads the topic under this id from here on.
+    TopicId(String, TopicId),
     TokenWanted,
     Other,
 }
@@ -79,7 +82,10 @@ impl Event<'_> {
                 sys::RD_KAFKA_EVENT_LOG => {
                     let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
                     sys::rd_kafka_event_log(raw, &mut facility, &mut line, &mut level);
-                    Kind::Log { level, facility: text(facility), text: text(line) }
+                    match change_of_id(&text(line)) {
+                        Some((topic, id)) => Kind::TopicId(topic, id),
+                        None => Kind::Log { level, facility: text(facility), text: text(line) },
+                    }
                 }
                 sys::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => Kind::TokenWanted,
                 _ => Kind::Other,
@@ -120,6 +126,12 @@ impl<'event> Record<'event> {
 
     pub fn offset(&self) -> i64 {
         self.0.offset
+    }
+
+    /// The epoch of the leader that stored a message that was fetched.
+    pub fn epoch(&self) -> Option<u32> {
+        // SAFETY: the message is alive.
+        u32::try_from(unsafe { sys::rd_kafka_message_leader_epoch(self.0) }).ok()
     }
 
     pub fn timestamp_ms(&self) -> Option<i64> {
@@ -188,7 +200,7 @@ unsafe fn bytes<'a>(start: *const c_void, len: usize) -> Option<&'a [u8]> {
 
 /// # Safety
 /// `partition` comes from librdkafka.
-unsafe fn lane(partition: &sys::rd_kafka_topic_partition_t) -> Lane {
+pub(super) unsafe fn lane(partition: &sys::rd_kafka_topic_partition_t) -> Lane {
     // SAFETY: it owns its topic's name.
     Lane { topic: unsafe { text(partition.topic) }.into(), partition: partition.partition as u32 }
 }

@@ -7,6 +7,7 @@
 
 mod admin;
 mod event;
+mod lineage;
 mod queue;
 mod receipt;
 mod topic;
@@ -25,6 +26,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 pub use self::admin::TopicSettings;
 pub use self::event::{Event, Fault, Kind, Record};
+pub use self::lineage::{TopicId, epochs, set_epochs};
 pub use self::queue::Queue;
 pub use self::receipt::Receipt;
 pub use self::topic::{Headers, Topic};

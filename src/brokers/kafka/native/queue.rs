@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_void};
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
 use rdkafka::bindings as sys;
@@ -58,8 +59,16 @@ impl<C: Native> Queue<C> {
     }
 
     pub fn pop(&self) -> Option<Event<'_>> {
+        self.wait(Duration::ZERO)
+    }
+
+    /// Blocks while the queue is empty.
+    pub fn wait(&self, patience: Duration) -> Option<Event<'_>> {
         // SAFETY: the queue is alive, and the event is ours. It borrows the queue, which keeps the client.
-        unsafe { NonNull::new(sys::rd_kafka_queue_poll(self.raw.as_ptr(), 0)).map(|raw| Event::own(raw)) }
+        unsafe {
+            NonNull::new(sys::rd_kafka_queue_poll(self.raw.as_ptr(), patience.as_millis() as i32))
+                .map(|raw| Event::own(raw))
+        }
     }
 
     fn watch(raw: *mut sys::rd_kafka_queue_t, client: &Arc<Owned<C>>) -> Self {

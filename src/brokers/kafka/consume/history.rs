@@ -1,0 +1,230 @@
+//! Where a group starts on a partition for which Kafka has no offset. `latest` is only for a group that is new.
+
+use std::collections::BTreeMap;
+
+use super::group::Group;
+use super::registry::Registration;
+use super::select::{Opening, Starts};
+use super::subscription::Subscription;
+use crate::brokers::kafka::layout::{self, Layout};
+use crate::brokers::kafka::names::GROUPS_TOPIC;
+use crate::brokers::kafka::native::TopicId;
+use crate::brokers::kafka::point::Points;
+use crate::brokers::{BrokerError, InvalidOption, Lane, Pattern, Selection, Start};
+
+/// What is known of a group's past.
+struct History {
+    offsets: Points,
+    /// `None` where the registry cannot be used.
+    registration: Option<Registration>,
+    patterns: Vec<Pattern>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Origin {
+    /// The group selected the partition before, so it is owed all of it, in the topic of this id.
+    Owed(Option<TopicId>),
+    /// It may have.
+    Oldest,
+    /// The topic is new to the group, which began at this time.
+    Since(i64),
+    AsAsked,
+}
+
+impl Subscription {
+    /// Moves `starts` back where the group's past calls for it. Their ends were found before this looks, so if
+    /// the group is new here, they lie before anything that it will be owed.
+    pub async fn recall(
+        &self,
+        group: &Group,
+        selection: &Selection,
+        layout: &Layout,
+        start: &Start,
+        starts: &mut Starts,
+    ) -> Result<(), BrokerError> {
+        let is_live = group.has_selected.replace(true);
+        if selection.count() == 0 {
+            return Ok(());
+        }
+        let now_ms = chrono::Utc::now().timestamp_millis();
+        let missing = Vec::from_iter(selection.topics.iter().filter(|topic| !layout.contains_key(topic.as_str())));
+        let history = self.history(group, selection, starts, !missing.is_empty()).await?;
+        self.report_deleted(group, missing.into_iter().filter(|topic| history.has_read(topic)).cloned().collect())
+            .await?;
+        if history.is_new() {
+            group.since.set(group.since.get().or(Some(now_ms)));
+        }
+        if starts.is_empty() && history.offsets.is_empty() {
+            return self.register_alone(group, selection, start, history.registration.is_some()).await;
+        }
+        let mut timed = (0, Vec::new());
+        for (lane, opening) in starts.iter_mut().filter(|(_, opening)| !opening.is_owed) {
+            let topic_id = opening.point.as_ref().ok().and_then(|point| point.topic_id);
+            // Without the registry, a pattern that a command adds may be one that the group has had.
+            let starts_now = is_live && (history.registration.is_some() || !selection.matches_pattern(&lane.topic));
+            match history.origin(lane, start, starts_now) {
+                Origin::Owed(known) => *opening = Opening::owed(known.or(topic_id)),
+                Origin::Oldest => *opening = Opening { is_owed: false, ..Opening::owed(topic_id) },
+                Origin::Since(time) => {
+                    timed.0 = time;
+                    timed.1.push(lane.clone());
+                }
+                Origin::AsAsked => {}
+            }
+        }
+        for (lane, bounds) in
+            self.handle.call(move |consumer| layout::bounds(consumer, &timed.1, Some(timed.0))).await?
+        {
+            if let (Some(Opening { point: Ok(point), .. }), Some(at_time)) = (starts.get_mut(&lane), bounds.at_time) {
+                point.next = point.next.min(at_time);
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the selection. Not before the group has its offsets, or a member that joins meanwhile would take
+    /// a topic's whole past for owed. They hold the group's place too, so it goes on where the registry is refused.
+    pub async fn register(&self) -> Result<(), BrokerError> {
+        let Some(group) = self.group.as_ref().filter(|group| self.is_placed(group) && !group.registry.is_resting())
+        else {
+            return Ok(());
+        };
+        let wanted = wanted(group, &self.selection.borrow(), &group.starts.borrow(), &self.topic_ids());
+        match group.registry.write(&self.config, &group.name, group.registry.lacks(&group.name, wanted)).await {
+            Err(error @ BrokerError::Unavailable(_)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// No offset can hold the group's start, so the registry must.
+    async fn register_alone(
+        &self,
+        group: &Group,
+        selection: &Selection,
+        start: &Start,
+        is_usable: bool,
+    ) -> Result<(), BrokerError> {
+        let lacking = group.registry.lacks(&group.name, wanted(group, selection, &Starts::new(), &BTreeMap::new()));
+        let written =
+            if is_usable { Some(group.registry.write(&self.config, &group.name, lacking).await) } else { None };
+        match written {
+            Some(Err(error @ BrokerError::Unavailable(_))) => Err(error),
+            None | Some(Err(_)) if *start == Start::Latest => {
+                let reason = format!(
+                    "cannot be `latest` for a new group whose topics do not exist yet, since the gateway may not use \
+                     topic `{GROUPS_TOPIC}` to record its start; pass `from=earliest`, which means the same here"
+                );
+                Err(InvalidOption::new("from", reason).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn history(
+        &self,
+        group: &Group,
+        selection: &Selection,
+        starts: &Starts,
+        misses_topics: bool,
+    ) -> Result<History, BrokerError> {
+        let name = group.name.clone();
+        let offsets = self.handle.call(move |consumer| layout::group_offsets(consumer, &name)).await?;
+        let is_needed = misses_topics || offsets.is_empty() || starts.keys().any(|lane| !offsets.contains_key(lane));
+        let lacking = group.registry.lacks(&group.name, wanted(group, selection, starts, &BTreeMap::new()));
+        let registration = if is_needed || !(lacking.is_empty() || group.registry.is_resting()) {
+            match group.registry.read(&self.config, &group.name).await {
+                Err(error @ BrokerError::Unavailable(_)) => return Err(error),
+                read => read.ok(),
+            }
+        } else {
+            None
+        };
+        Ok(History::new(offsets, registration))
+    }
+
+    /// The ids of the topics that are being read.
+    fn topic_ids(&self) -> BTreeMap<String, Option<TopicId>> {
+        self.ledger.borrow().tracks().map(|track| (track.lane.topic.to_string(), track.point.get().topic_id)).collect()
+    }
+}
+
+/// What the registry should hold for this selection. Only a member that reads a topic vouches for its id.
+fn wanted(
+    group: &Group,
+    selection: &Selection,
+    starts: &Starts,
+    ids: &BTreeMap<String, Option<TopicId>>,
+) -> Registration {
+    let names = selection.topics.iter().map(String::as_str).chain(starts.keys().map(|lane| &*lane.topic));
+    Registration {
+        since: group.since.get(),
+        topics: names.map(|topic| (topic.to_owned(), ids.get(topic).copied().flatten())).collect(),
+        patterns: selection.patterns.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
+    }
+}
+
+impl History {
+    fn new(offsets: Points, registration: Option<Registration>) -> Self {
+        let sources = registration.iter().flat_map(|registration| &registration.patterns);
+        Self { patterns: sources.filter_map(|source| Pattern::new(source).ok()).collect(), offsets, registration }
+    }
+
+    fn is_new(&self) -> bool {
+        self.offsets.is_empty() && self.registration.as_ref().is_none_or(Registration::is_empty)
+    }
+
+    fn has_read(&self, topic: &str) -> bool {
+        self.registration.as_ref().and_then(|registration| *registration.topics.get(topic)?).is_some()
+    }
+
+    /// `starts_now` is for a topic that a command adds.
+    fn origin(&self, lane: &Lane, start: &Start, starts_now: bool) -> Origin {
+        let first = Lane { partition: 0, ..lane.clone() };
+        let has_offsets = self.offsets.range(first..).next().is_some_and(|(other, _)| other.topic == lane.topic);
+        let known = self.registration.as_ref().and_then(|registration| registration.topics.get(&*lane.topic));
+        let was_selected = known.is_some() || self.patterns.iter().any(|pattern| pattern.matches(&lane.topic));
+        match start {
+            _ if self.offsets.contains_key(lane) => Origin::Owed(None),
+            Start::Timestamp(_) | Start::Offset(_) if !has_offsets => Origin::AsAsked,
+            _ if was_selected => Origin::Owed(known.copied().flatten()),
+            _ if has_offsets => Origin::Oldest,
+            Start::Latest if !self.is_new() && !starts_now => {
+                self.registration.as_ref().and_then(|known| known.since).map_or(Origin::Oldest, Origin::Since)
+            }
+            _ => Origin::AsAsked,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::brokers::kafka::point::Point;
+
+    fn lane(topic: &str, partition: u32) -> Lane {
+        Lane { topic: topic.into(), partition }
+    }
+
+    #[test]
+    fn without_the_registry_a_group_that_has_any_offset_skips_nothing() {
+        let history = History::new([(lane("a", 1), Point::at(7))].into(), None);
+        for other in [lane("a", 0), lane("a", 2), lane("b", 0)] {
+            assert_eq!(history.origin(&other, &Start::Latest, false), Origin::Oldest);
+        }
+        assert_eq!(history.origin(&lane("a", 2), &Start::Latest, true), Origin::Oldest);
+        assert_eq!(history.origin(&lane("b", 0), &Start::Latest, true), Origin::AsAsked);
+        assert_eq!(History::new(Points::new(), None).origin(&lane("a", 0), &Start::Latest, false), Origin::AsAsked);
+    }
+
+    #[test]
+    fn a_group_without_offsets_is_owed_what_it_has_selected() {
+        let id = TopicId::new(9);
+        let known = Registration { since: Some(5), topics: [("a".into(), id)].into(), patterns: ["p.*".into()].into() };
+        let history = History::new(Points::new(), Some(known));
+        let origin = |topic, start| history.origin(&lane(topic, 0), &start, false);
+        assert_eq!(origin("a", Start::Latest), Origin::Owed(id));
+        assert_eq!(origin("p1", Start::Earliest), Origin::Owed(None));
+        assert_eq!(origin("b", Start::Latest), Origin::Since(5));
+        assert_eq!(origin("a", Start::Timestamp(3)), Origin::AsAsked);
+    }
+}
