@@ -1,7 +1,9 @@
 //! Reading an exchange.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
-use testkit::{Transport, eventually, expect_events, numbers};
+use testkit::{Polled, Transport, eventually, eventually_some, expect_events, numbers};
 
 use crate::{Rig, rabbit, read_to_fault};
 
@@ -59,6 +61,46 @@ fn a_deleted_exchange_ends_the_subscription() {
     rig.rabbit.call("DELETE", &format!("exchanges/~/{exchange}"), &Value::Null);
     let (_, fault) = read_to_fault(&mut subscriber);
     assert!(fault["error_description"].as_str().is_some_and(|text| text.contains(&exchange)), "{fault}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn an_exchange_that_is_made_anew_between_two_looks_is_bound_again() {
+    let rig = Rig::new();
+    let (query, mut subscriber) = eventually_some("the gateway has not looked in between", || {
+        let exchange = rig.exchange("direct");
+        let query = format!("exchange={exchange}&routing_key=k");
+        let mut subscriber = rig.subscribe(&query);
+        rig.rabbit.call("DELETE", &format!("exchanges/~/{exchange}"), &Value::Null);
+        rig.rabbit.declare_exchange(&exchange, "direct");
+        let is_bound = eventually_some("the queue is bound again, or its stream has ended", || {
+            let has_ended = matches!(subscriber.poll_message(Duration::from_millis(100)), Polled::Ready(_));
+            let is_bound = rig.rabbit.list(&format!("exchanges/~/{exchange}/bindings/source")).len() == 1;
+            (has_ended || is_bound).then_some(is_bound)
+        });
+        is_bound.then_some((query, subscriber))
+    });
+    rig.publish(&query, 0..1);
+    expect_events(&mut subscriber, 0..1);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn subscribers_that_leave_fail_no_publisher() {
+    let rig = Rig::new();
+    let exchange = rig.exchange("fanout");
+    rig.bind(&exchange, &rig.queue_with(&json!({"x-max-length": 1})), "");
+    let query = format!("exchange={exchange}&routing_key=k");
+    std::thread::scope(|scope| {
+        let visitor = scope.spawn(|| {
+            for _ in 0..20 {
+                rig.subscribe(&format!("{query}&control=true&duration=1")).rest();
+            }
+        });
+        while !visitor.is_finished() {
+            rig.publish(&query, 0..100);
+        }
+    });
 }
 
 #[test]

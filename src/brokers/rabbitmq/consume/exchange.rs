@@ -1,6 +1,7 @@
 //! Every message of an exchange, through a private queue.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::time::Duration;
@@ -22,7 +23,10 @@ use crate::brokers::{
 };
 
 /// Deleting an exchange unbinds its queues without a word, so it is looked for this often.
-const EXCHANGE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+const EXCHANGE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Nothing shows that it was made anew between two looks, so the queue is bound again after so many. Unlike a
+/// look, that is a write to the cluster's metadata.
+const CHECKS_PER_BINDING: usize = 10;
 /// RabbitMQ deletes the queue with its consumer. This removes one that never got a consumer.
 const UNUSED_QUEUE_LIFETIME_MS: i32 = 60_000;
 
@@ -52,10 +56,9 @@ impl ExchangeConsumer {
         // Before the binding, so that the queue goes with the channel if that is refused.
         let tap = Tap::open(Rc::clone(&channel), queue.as_str(), Flow::Free).await?;
         // Everything on a topic exchange, and on a direct one what was published without a key.
-        for key in routing_key.map_or_else(|| vec!["#".into(), "".into()], |key| vec![key]) {
-            let options = QueueBindOptions::default();
-            ask(channel.queue_bind(queue.clone(), exchange.clone(), key, options, FieldTable::default())).await?;
-        }
+        let keys = routing_key.map_or_else(|| vec!["#".into(), "".into()], |key| vec![key]);
+        let binding = Binding { queue, exchange, keys };
+        binding.bind(&channel).await?;
 
         let (inbox, mut writer) = Inbox::new(buffer_bytes);
         let (stop, stopped) = oneshot::channel();
@@ -63,11 +66,12 @@ impl ExchangeConsumer {
             let mut tap = tap;
             let ending = tokio::select! {
                 _ = stopped => None,
-                error = drain(&mut tap, exchange.as_str(), &mut writer) => Some(error),
-                error = watch(&channel, &exchange) => Some(error),
+                error = drain(&mut tap, binding.exchange.as_str(), &mut writer) => Some(error),
+                Err(error) = binding.watch(&channel) => Some(error),
             };
             ending.into_iter().for_each(|error| writer.end(error));
-            // If this fails the channel is gone already, and the queue with it.
+            // If these fail the channel is gone already, and the queue with it.
+            let _ = binding.unbind(&channel).await;
             let _ = channel.close().await;
         });
         Ok(Self { inbox, again: VecDeque::new(), stop, drain })
@@ -117,13 +121,39 @@ async fn drain(tap: &mut Tap, exchange: &str, writer: &mut InboxWriter) -> Broke
     }
 }
 
-async fn watch(channel: &Channel, exchange: &ShortString) -> BrokerError {
-    loop {
-        sleep(EXCHANGE_CHECK_INTERVAL).await;
-        let options = ExchangeDeclareOptions { passive: true, ..Default::default() };
-        let found = channel.exchange_declare(exchange.clone(), ExchangeKind::default(), options, FieldTable::default());
-        if let Err(error) = ask(found).await {
-            return error;
+struct Binding {
+    queue: ShortString,
+    exchange: ShortString,
+    keys: Vec<ShortString>,
+}
+
+impl Binding {
+    async fn bind(&self, channel: &Channel) -> Result<(), BrokerError> {
+        for key in &self.keys {
+            let (queue, exchange, options) = (self.queue.clone(), self.exchange.clone(), QueueBindOptions::default());
+            ask(channel.queue_bind(queue, exchange, key.clone(), options, FieldTable::default())).await?;
+        }
+        Ok(())
+    }
+
+    /// RabbitMQ rejects a message that it has routed to a queue which is just going, though others have stored it.
+    async fn unbind(&self, channel: &Channel) -> Result<(), BrokerError> {
+        for key in &self.keys {
+            let (queue, exchange) = (self.queue.clone(), self.exchange.clone());
+            ask(channel.queue_unbind(queue, exchange, key.clone(), FieldTable::default())).await?;
+        }
+        Ok(())
+    }
+
+    async fn watch(&self, channel: &Channel) -> Result<Infallible, BrokerError> {
+        let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
+        loop {
+            for _ in 0..CHECKS_PER_BINDING {
+                sleep(EXCHANGE_CHECK_INTERVAL).await;
+                let (exchange, kind) = (self.exchange.clone(), ExchangeKind::default());
+                ask(channel.exchange_declare(exchange, kind, passive, FieldTable::default())).await?;
+            }
+            self.bind(channel).await?;
         }
     }
 }
