@@ -72,7 +72,7 @@ fn a_selector_filters_on_the_broker_and_a_bad_one_is_named() {
 fn a_key_or_a_content_type_that_amqp_has_no_field_for_survives() {
     let (gateway, queue) = (gateway(), unique("odd"));
     let event = json!({"specversion": "1.0", "id": "e", "source": "/s", "type": "t", "partitionkeybase64": "/w==",
-        "datacontenttype": "text/plain; name=café", "data": "x", "urgent": true});
+        "datacontenttype": "text/plain; name=\"café\"", "data": "x", "urgent": true});
     let request = gateway.post(&format!("/events?queue={queue}")).content_type("application/cloudevents+json");
     request.body(event.to_string()).send().published();
     let read = subscribe(&gateway, &format!("queue={queue}")).event();

@@ -83,6 +83,19 @@ fn what_was_only_fetched_ahead_returns_uncounted_and_a_nack_counts() {
 
 #[test]
 #[ignore = "needs Artemis"]
+fn short_calls_on_two_long_queues_get_to_both() {
+    let (gateway, first, second) = (gateway(), unique("a-turns"), unique("b-turns"));
+    publish(&gateway, &format!("queue={first}"), 0..50);
+    publish(&gateway, &format!("queue={second}"), 100..150);
+    let query = format!("topics={first},{second}&routing_type=anycast&take=1");
+    let mut taken = (0..40).map(|_| subscribe(&gateway, &query).rest().remove(0));
+    let first_queue = taken.next().expect("an event")["artemisqueue"].clone();
+    let other = taken.find(|event| event["artemisqueue"] != first_queue).expect("the other queue has a turn");
+    assert_eq!(other["artemisdeliverycount"], "1");
+}
+
+#[test]
+#[ignore = "needs Artemis"]
 fn an_event_of_a_queue_that_was_left_can_still_be_acknowledged() {
     let (gateway, queue) = (gateway(), unique("left"));
     publish(&gateway, &format!("queue={queue}"), 0..2);

@@ -104,6 +104,15 @@ fn a_queue_in_the_call_sets_aside_the_default_exchange() {
     expect_events(&mut rig.subscribe(&queue), 0..1);
 }
 
+/// RabbitMQ 4 speaks AMQP 1.0 too, and earlier versions hang up.
+#[test]
+#[cfg(feature = "amqp10")]
+#[ignore = "needs RabbitMQ"]
+fn rabbitmq_does_not_pass_for_artemis() {
+    let cause = cause(&launch(&required_env("TEST_RABBITMQ_URL").replace("amqp://", "artemis://"), ""));
+    assert!(cause.contains(if rabbit().is_version_4() { "is a RabbitMQ" } else { "cannot connect" }), "{cause}");
+}
+
 #[test]
 fn faults_in_the_settings_are_listed() {
     let config = r#"

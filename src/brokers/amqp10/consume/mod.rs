@@ -11,6 +11,7 @@ use std::task::{Context, Poll};
 use async_trait::async_trait;
 use fe2o3_amqp::link::receiver::TerminalDeliveryState;
 use fe2o3_amqp::types::messaging::{Accepted, Modified};
+use rand::seq::SliceRandom;
 
 use self::credit::Window;
 use self::link::Link;
@@ -41,7 +42,11 @@ impl Subscription {
         let mut subscription =
             Self { wire, links: Vec::new(), leaving: Vec::new(), config, interest, fetched: 0, failure: None };
         match subscription.read_only(&nodes).await {
-            Ok(()) => Ok(subscription),
+            Ok(()) => {
+                // The link that is first given credit answers first, and would win every short call.
+                subscription.links.shuffle(&mut rand::rng());
+                Ok(subscription)
+            }
             Err(error) => {
                 let _ = subscription.wire.close().await;
                 Err(error)

@@ -56,6 +56,10 @@ impl Wire {
                 OpenError::RemoteClosedWithError(reason) => failed(&describe(&reason)),
                 other => failed(&format!("{other}; check the port, TLS and `sasl_mechanism`")),
             })?;
+            // It would take every call, and make a queue of each topic, which its subscribers would share.
+            if is_rabbitmq(&pump.greeting()) {
+                return Err(failed(&"the server is a RabbitMQ, whose URL starts with amqp://"));
+            }
             Ok(Self { pump, connection: Mutex::new(connection), broker })
         };
         timeout(ANSWER_TIMEOUT, open).await.unwrap_or_else(|_| Err(failed(&"it did not answer in time")))
@@ -126,6 +130,13 @@ impl Wire {
         let _ = timeout(ANSWER_TIMEOUT, self.pump.ended()).await;
         Ok(())
     }
+}
+
+/// Looks for the property `product` of an `open`: a symbol, and a string that starts with the name.
+fn is_rabbitmq(greeting: &[u8]) -> bool {
+    const KEY: &[u8] = b"\xa3\x07product\xa1";
+    const NAME: &[u8] = b"RabbitMQ";
+    greeting.windows(KEY.len() + 1 + NAME.len()).any(|entry| entry.starts_with(KEY) && entry.ends_with(NAME))
 }
 
 /// The broker's words, or else the name that AMQP gives the condition.

@@ -3,7 +3,7 @@
 //! On the socket itself it would make a system call for each frame, and would wait for ever in a
 //! write to a broker that has vanished.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
@@ -19,11 +19,14 @@ use crate::brokers::Socket;
 /// The broker is asked for a sign of life at least twice in this time.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(12);
 const PIPE_BYTES: usize = 64 << 10;
+/// Room for the login and the broker's `open`.
+const GREETING_BYTES: usize = 2048;
 
 pub struct Pump {
     task: JoinHandle<()>,
     ending: watch::Receiver<Option<String>>,
     stop_after_write: Rc<Cell<bool>>,
+    greeting: Rc<RefCell<Vec<u8>>>,
 }
 
 impl Pump {
@@ -32,16 +35,23 @@ impl Pump {
         let (report, ending) = watch::channel(None);
         let stop_after_write = Rc::new(Cell::new(false));
         let stop = Rc::clone(&stop_after_write);
+        let greeting = Rc::default();
+        let heard = Rc::clone(&greeting);
         let task = spawn_local(async move {
             let ((from_broker, to_broker), (from_client, to_client)) =
                 (tokio::io::split(socket), tokio::io::split(pipe));
             let Err(cause) = tokio::select! {
-                ended = carry_in(from_broker, to_client) => ended,
+                ended = carry_in(from_broker, to_client, &heard) => ended,
                 ended = carry_out(from_client, to_broker, &stop) => ended,
             };
             report.send_replace(Some(cause.to_string()));
         });
-        (Self { task, ending, stop_after_write }, near)
+        (Self { task, ending, stop_after_write, greeting }, near)
+    }
+
+    /// The first bytes that the broker sent. fe2o3-amqp does not show what it says of itself there.
+    pub fn greeting(&self) -> Vec<u8> {
+        self.greeting.borrow().clone()
     }
 
     /// Why the socket is gone, once it is.
@@ -65,11 +75,17 @@ impl Drop for Pump {
     }
 }
 
-async fn carry_in(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<Infallible> {
+async fn carry_in(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    greeting: &RefCell<Vec<u8>>,
+) -> io::Result<Infallible> {
     let mut buffer = Vec::with_capacity(PIPE_BYTES);
     loop {
         let carried = timeout(LONGEST_SILENCE, carry(&mut from, &mut buffer, &mut to)).await;
         carried.map_err(|_| io::Error::other("the broker has gone silent"))??;
+        let room = GREETING_BYTES - greeting.borrow().len();
+        greeting.borrow_mut().extend(buffer.iter().take(room));
     }
 }
 
