@@ -29,6 +29,8 @@ pub struct Interest {
     pub limit: Option<u64>,
     /// So many deliveries may be open at once, and the broker's window must allow it.
     pub max_open: u32,
+    /// The client acknowledges for itself, may wait for so many before it does, and is sent no more at a time.
+    pub at_once: Option<u32>,
     /// What may wait for a stalled consumer where the broker cannot be made to hold it.
     pub buffer_bytes: usize,
     pub options: Options,

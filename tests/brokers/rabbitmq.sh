@@ -12,9 +12,9 @@ version=4.2.5
 # Neither package's `rabbitmq-server` on PATH will do: they are wrappers that choose their own user and folders.
 debian_server=/usr/lib/rabbitmq/bin/rabbitmq-server
 if is_present micromamba; then
-  server=$CACHE/rabbitmq/lib/rabbitmq/sbin/rabbitmq-server
+  server=$CACHE/rabbitmq/lib/rabbitmq/sbin/rabbitmq-server erlang=$CACHE/rabbitmq/lib/erlang/bin
 else
-  server=$debian_server
+  server=$debian_server erlang=/usr/lib/erlang/bin
 fi
 
 install_server() {
@@ -78,8 +78,7 @@ case $verb in
   run)
     make_certificates "$dir/tls"
     write_config
-    # The Erlang that came with the server.
-    [[ $server == "$debian_server" ]] || PATH=$CACHE/rabbitmq/bin:$PATH
+    PATH=$erlang:$PATH
     export HOME=$dir ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$((port + 3)) RABBITMQ_DIST_PORT=$((port + 4))
     export RABBITMQ_NODENAME=test@localhost RABBITMQ_CONF_ENV_FILE=$dir/env.conf
     export RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf RABBITMQ_ENABLED_PLUGINS_FILE=$dir/plugins
@@ -105,6 +104,9 @@ case $verb in
     echo "TEST_RABBITMQ_ADMIN=127.0.0.1:$((port + 2))"
     echo "TEST_RABBITMQ_CERTIFICATES=$dir/tls"
     echo "TEST_RABBITMQ_PASSWORD=$password"
+    echo "TEST_RABBITMQ_ERL_CALL=$erlang/erl_call"
+    echo "TEST_RABBITMQ_NODE=127.0.0.1:$((port + 4))"
+    echo "TEST_RABBITMQ_HOME=$dir"
     ;;
   *)
     echo "usage: $0 install | run DIR PORT | ready DIR PORT | env DIR PORT" >&2

@@ -8,7 +8,9 @@ mod private_queues;
 mod queues_lose_nothing;
 mod rabbit;
 mod results_are_true;
+mod short_calls_lose_nothing;
 mod streams_are_exact;
+mod uncounted_returns;
 
 use std::ops::Range;
 

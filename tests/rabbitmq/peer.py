@@ -2,6 +2,7 @@
 
 peer.py URL write EXCHANGE        publishes the lines of stdin, with confirms
 peer.py URL read EXCHANGE COUNT   binds a queue, prints `ready`, and then the messages that come
+peer.py URL oldest STREAM         prints the size of the oldest body that the stream keeps
 
 A written message may have `routing_key`, `headers` and other `properties`. With `latin1`, its routing key and
 header names go out in that encoding.
@@ -56,11 +57,20 @@ def read(channel: Any, exchange: str, count: int) -> None:
         )
 
 
+def oldest(channel: Any, stream: str) -> None:
+    channel.basic_qos(prefetch_count=1)
+    first = {"x-stream-offset": "first"}
+    _, _, body = next(channel.consume(stream, arguments=first, inactivity_timeout=60))
+    print(len(body))
+
+
 def main() -> None:
     url, verb, exchange = sys.argv[1:4]
     with pika.BlockingConnection(pika.URLParameters(url)) as connection:
         if verb == "write":
             write(connection.channel(), exchange)
+        elif verb == "oldest":
+            oldest(connection.channel(), exchange)
         else:
             read(connection.channel(), exchange, int(sys.argv[4]))
 

@@ -80,7 +80,7 @@ impl Rabbit {
         messages
     }
 
-    fn peer(&self, arguments: &[&str]) -> Child {
+    pub fn peer(&self, arguments: &[&str]) -> Child {
         // Debian's own interpreter, which has Debian's pika.
         let mut command = Command::new("/usr/bin/python3");
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rabbitmq/peer.py")).arg(&self.url).args(arguments);

@@ -1,7 +1,10 @@
 //! Offsets of stream queues, where RabbitMQ would quietly take the nearest one.
 
+use std::io::Write;
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
-use testkit::{Transport, eventually, eventually_some, expect_events, numbers};
+use testkit::{Transport, eventually, eventually_some, expect_events, numbers, required_env};
 
 use crate::Rig;
 
@@ -24,6 +27,86 @@ fn outgrow(rig: &Rig, stream: &str, mut next: u64, past: u64) -> u64 {
         let first = oldest.try_subscribe(Transport::Ndjson).ok()?.message().json();
         first["data"]["n"].as_u64().filter(|oldest| *oldest > past)
     })
+}
+
+fn make_anew(rig: &Rig, stream: &str) {
+    rig.rabbit.call("DELETE", &format!("queues/~/{stream}"), &Value::Null);
+    rig.rabbit.declare_queue(stream, &json!({"x-queue-type": "stream"}));
+}
+
+/// The token that server-sent events begin with. With commands, no feed stays to serve it from memory.
+fn start_token(rig: &Rig, query: &str) -> String {
+    let opening = rig.gateway.subscribe(Transport::Sse, &format!("/events?{query}&control=true")).frame();
+    assert_eq!(opening.data, None);
+    opening.id.expect("a token")
+}
+
+/// Has the Erlang process that writes the stream `suspend` or `resume`.
+fn tell_writer(stream: &str, verb: &str) {
+    let cookie = std::fs::read_to_string(required_env("TEST_RABBITMQ_HOME") + "/.erlang.cookie").expect("a cookie");
+    let mut call = Command::new(required_env("TEST_RABBITMQ_ERL_CALL"));
+    call.args(["-address", &required_env("TEST_RABBITMQ_NODE"), "-c", cookie.trim(), "-R", "-e"]);
+    let mut call = call.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("erl_call");
+    let queue = format!(r#"rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<"{stream}">>))"#);
+    let code = format!("{{ok, Queue}} = {queue}, sys:{verb}(amqqueue:get_pid(Queue)).\n");
+    call.stdin.take().expect("a pipe").write_all(code.as_bytes()).expect("erl_call reads");
+    assert_eq!(String::from_utf8_lossy(&call.wait_with_output().expect("an answer").stdout).trim(), "{ok, ok}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn latest_replays_nothing_of_a_stream_that_is_slow_to_answer() {
+    let rig = Rig::new();
+    let name = rig.queue("stream");
+    let queue = format!("queue={name}");
+    rig.publish(&queue, 0..3);
+    tell_writer(&name, "suspend");
+    let mut reader = rig.subscribe(&format!("{queue}&stream=true&positions=true"));
+    tell_writer(&name, "resume");
+    rig.publish(&queue, 3..5);
+    let events = expect_events(&mut reader, 3..5);
+    let token = events[0]["position"].as_str().expect("a position");
+    expect_events(&mut rig.subscribe(&format!("{queue}&stream=true&control=true&after={token}")), 4..5);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn every_kind_of_token_resumes_in_its_stream_and_in_no_later_one() {
+    let rig = Rig::new();
+    let name = rig.queue("stream");
+    let (queue, stream) = (format!("queue={name}"), format!("queue={name}&stream=true"));
+    let of_empty = start_token(&rig, &stream);
+    rig.publish(&queue, 0..3);
+    let starts = [("&from=earliest", 0), ("&offset_from=2", 2), ("", 3)];
+    let tokens = starts.map(|(start, next)| (start_token(&rig, &format!("{stream}{start}")), next));
+    rig.publish(&queue, 3..5);
+    for (token, next) in tokens.iter().chain([&(of_empty, 0)]) {
+        expect_events(&mut rig.subscribe(&format!("{stream}&control=true&after={token}")), *next..5);
+    }
+    make_anew(&rig, &name);
+    // The same data at the same offsets.
+    rig.publish(&queue, 0..6);
+    for (token, _) in &tokens {
+        let description = rig.refusal(&format!("{stream}&after={token}")).expect_error(410, "position_expired");
+        assert!(description.contains("made anew"), "{description}");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn tokens_that_clients_hold_still_resume() {
+    // Without a checksum and with one. Both follow the message at offset 1 of the stream `released`.
+    const TOKENS: [&str; 2] = ["AQEBCHJlbGVhc2VkAAIAAA", "AQEBCHJlbGVhc2VkAALli_mXDQA"];
+    let rig = Rig::apart();
+    rig.rabbit.declare_queue("released", &json!({"x-queue-type": "stream"}));
+    let message = |id: &str| {
+        let properties = json!({"message_id": id, "timestamp": 1_700_000_000});
+        json!({"routing_key": "released", "body": "e30=", "properties": properties})
+    };
+    rig.rabbit.write("", ["m-0", "m-1", "m-2"].map(message));
+    for token in TOKENS {
+        assert_eq!(rig.subscribe(&format!("queue=released&stream=true&after={token}")).event()["id"], "m-2");
+    }
 }
 
 #[test]
@@ -84,8 +167,7 @@ fn a_token_past_the_end_of_a_stream_made_anew_has_expired() {
     let name = rig.queue("stream");
     rig.publish(&format!("queue={name}"), 0..5);
     let events = rig.subscribe(&format!("queue={name}&stream=true&offset_from=4&positions=true&take=1")).rest();
-    rig.rabbit.call("DELETE", &format!("queues/~/{name}"), &Value::Null);
-    rig.rabbit.declare_queue(&name, &json!({"x-queue-type": "stream"}));
+    make_anew(&rig, &name);
     rig.publish(&format!("queue={name}"), 0..1);
     let token = events[0]["position"].as_str().expect("a position");
     rig.refusal(&format!("queue={name}&stream=true&after={token}")).expect_error(410, "position_expired");

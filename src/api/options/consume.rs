@@ -59,7 +59,13 @@ impl Resolver<'_> {
             || self.broker().acks != Acks::Never && !self.route.connection.broker().is_broadcast(&interest);
         let can_return = is_shared && self.broker().acks != Acks::Never;
         let acks = acks.unwrap_or(if can_return { AckMode::AfterWrite } else { AckMode::BeforeWrite });
+        let at_once = match acks {
+            AckMode::Next => Some(one_batch.min(max_open)),
+            AckMode::Client if needed <= max_in_flight => Some(max_open),
+            _ => None,
+        };
         let interest = Interest {
+            at_once: at_once.map(|count| count.try_into().unwrap_or(u32::MAX)),
             at_least_once: acks != AckMode::BeforeWrite,
             // What a client returns is fetched again, so its own acknowledgements leave the count open.
             limit: take.filter(|_| !client_acks).map(|take| take.saturating_add(drop)),
@@ -166,6 +172,7 @@ impl Resolver<'_> {
             prefetch: values.number("prefetch"),
             limit: None,
             max_open: u32::MAX,
+            at_once: None,
             buffer_bytes: self.route.connection.limits().consumer_buffer_bytes,
             options: values.own(self.broker(), Side::Consume, &allowed)?,
         })

@@ -79,6 +79,12 @@ pub fn stream_offset(delivery: &Delivery) -> Option<u64> {
     delivery.properties.headers().as_ref()?.inner().get(STREAM_OFFSET)?.as_long_long_int()?.try_into().ok()
 }
 
+/// Only a quorum queue counts them.
+pub fn failed_deliveries(delivery: &Delivery) -> u64 {
+    let count = delivery.properties.headers().as_ref().and_then(|headers| headers.inner().get("x-delivery-count"));
+    count.and_then(integer).and_then(|count| count.try_into().ok()).unwrap_or(0)
+}
+
 /// `topic` is the queue or exchange that was subscribed to, and `offset` the message's place if that is a stream.
 pub fn read(topic: &str, delivery: Delivery, offset: Option<u64>) -> Message {
     let Delivery { exchange, routing_key, redelivered, properties, data, .. } = delivery;

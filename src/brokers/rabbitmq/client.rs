@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::future::{LocalBoxFuture, try_join};
 
 use super::config::Config;
-use super::consume;
+use super::consume::{self, AtRisk};
 use super::publish::Publisher;
 use super::wire::Pool;
 use crate::brokers::{Batch, BrokerError, Client, Consumer, Interest, Outcome};
@@ -18,15 +18,15 @@ pub struct RabbitClient {
     publishing: Rc<Pool>,
     consuming: Rc<Pool>,
     publisher: Publisher,
+    at_risk: AtRisk,
 }
 
 impl RabbitClient {
-    pub async fn connect(config: &Arc<Config>) -> Result<Self, BrokerError> {
+    pub async fn connect(config: &Arc<Config>, at_risk: AtRisk) -> Result<Self, BrokerError> {
         let (publishing, consuming) =
             try_join(Pool::open(config, "publishing"), Pool::open(config, "consuming")).await?;
-        let channel = consuming.channel("").await?;
-        config.topology.declare(&channel).await?;
-        Ok(Self { publisher: Publisher::new(Rc::clone(&publishing)), publishing, consuming })
+        config.topology.declare(&consuming).await?;
+        Ok(Self { publisher: Publisher::new(Rc::clone(&publishing)), publishing, consuming, at_risk })
     }
 }
 
@@ -46,6 +46,6 @@ impl Client for RabbitClient {
     }
 
     async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
-        consume::subscribe(&self.consuming, interest).await
+        consume::subscribe(&self.consuming, &self.at_risk, interest).await
     }
 }

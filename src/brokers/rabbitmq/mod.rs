@@ -16,7 +16,7 @@ use async_trait::async_trait;
 
 use self::client::RabbitClient;
 use self::config::Config;
-use self::consume::Source;
+use self::consume::{AtRisk, Source};
 use self::publish::Address;
 use super::{
     Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
@@ -68,10 +68,13 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    Some(Arc::new(RabbitMq(Arc::new(Config::read(context, settings)?))))
+    Some(Arc::new(RabbitMq { config: Arc::new(Config::read(context, settings)?), at_risk: AtRisk::default() }))
 }
 
-struct RabbitMq(Arc<Config>);
+struct RabbitMq {
+    config: Arc<Config>,
+    at_risk: AtRisk,
+}
 
 #[async_trait(?Send)]
 impl Broker for RabbitMq {
@@ -92,6 +95,6 @@ impl Broker for RabbitMq {
     }
 
     async fn connect(&self) -> Result<Rc<dyn Client>, BrokerError> {
-        Ok(Rc::new(RabbitClient::connect(&self.0).await?))
+        Ok(Rc::new(RabbitClient::connect(&self.config, self.at_risk.clone()).await?))
     }
 }

@@ -1,13 +1,16 @@
 //! The exchanges, queues and bindings that a connection declares whenever it connects. All are durable.
 
+use lapin::ExchangeKind;
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::{Channel, ExchangeKind};
 use serde::Deserialize;
 
 use super::names::{NAME_RULE, short};
-use super::wire::ask;
+use super::wire::{Pool, ask};
 use crate::brokers::{BrokerError, Settings};
+
+const QUEUE_TYPE: &str = "x-queue-type";
+const DELIVERY_LIMIT: &str = "x-delivery-limit";
 
 #[derive(Default)]
 pub struct Topology {
@@ -62,7 +65,7 @@ impl Topology {
                     QueueType::Quorum => "quorum",
                     QueueType::Stream => "stream",
                 };
-                arguments.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
+                arguments.insert(QUEUE_TYPE.into(), AMQPValue::LongString(kind.into()));
             }
             topology.queues.push(Queue { name: checked(table, &["queues", &name], &name), arguments });
         }
@@ -80,7 +83,8 @@ impl Topology {
         topology
     }
 
-    pub async fn declare(&self, channel: &Channel) -> Result<(), BrokerError> {
+    pub async fn declare(&self, pool: &Pool) -> Result<(), BrokerError> {
+        let channel = pool.channel("").await?;
         let failed = |what: String, error| BrokerError::Unavailable(format!("cannot declare {what}: {error}"));
         for Exchange { name, kind, arguments } in &self.exchanges {
             let options = ExchangeDeclareOptions { durable: true, ..Default::default() };
@@ -88,8 +92,17 @@ impl Topology {
             let declared = ask(channel.exchange_declare(name.clone(), kind, options, arguments.clone())).await;
             declared.map_err(|error| failed(format!("the exchange `{name}`"), error))?;
         }
-        for Queue { name, arguments } in &self.queues {
+        for queue @ Queue { name, arguments } in &self.queues {
             let options = QueueDeclareOptions { durable: true, ..Default::default() };
+            if let Some(unlimited) = queue.without_delivery_limit().filter(|_| pool.version.limits_deliveries()) {
+                // A queue that exists with RabbitMQ's own limit refuses this, which closes the channel.
+                let trial = pool.channel(name.as_str()).await?;
+                match ask(trial.queue_declare(name.clone(), options, unlimited)).await {
+                    Ok(_) => continue,
+                    Err(BrokerError::Refused(_)) => {}
+                    Err(error) => return Err(failed(format!("the queue `{name}`"), error)),
+                }
+            }
             let declared = ask(channel.queue_declare(name.clone(), options, arguments.clone())).await;
             declared.map_err(|error| failed(format!("the queue `{name}`"), error))?;
         }
@@ -99,6 +112,19 @@ impl Topology {
             bound.map_err(|error| failed(format!("the binding of `{queue}` to `{exchange}`"), error))?;
         }
         Ok(())
+    }
+}
+
+impl Queue {
+    /// The arguments for a quorum queue that would drop messages at a limit which nobody chose.
+    fn without_delivery_limit(&self) -> Option<FieldTable> {
+        let given = self.arguments.inner();
+        let is_quorum = given.get(QUEUE_TYPE) == Some(&AMQPValue::LongString("quorum".into()));
+        (is_quorum && !given.contains_key(DELIVERY_LIMIT) && !given.contains_key("x-dead-letter-exchange")).then(|| {
+            let mut arguments = self.arguments.clone();
+            arguments.insert(DELIVERY_LIMIT.into(), AMQPValue::LongLongInt(-1));
+            arguments
+        })
     }
 }
 

@@ -50,6 +50,7 @@ fn direct(topics: &[&str], start: Start) -> Interest {
         prefetch: None,
         limit: None,
         max_open: 100,
+        at_once: None,
         buffer_bytes: 1 << 20,
         options: Options::default(),
     }

@@ -57,6 +57,17 @@ impl Acks {
         self.unsettled.values().any(|state| *state == State::Open)
     }
 
+    /// How many RabbitMQ still counts against the window.
+    pub fn unsettled(&self) -> usize {
+        self.unsettled.len()
+    }
+
+    /// The deliveries whose return is yet to be sent.
+    pub fn returning(&self) -> impl Iterator<Item = u64> {
+        let decided = self.unsettled.iter().filter(|(_, state)| **state == State::Decided);
+        decided.map(|(tag, _)| *tag).filter(|tag| !self.held.contains(tag))
+    }
+
     /// Lets go of what is held now, whatever that invites.
     pub fn release(&mut self) {
         self.allowance = self.allowance.max(self.held.len() as u64);

@@ -8,19 +8,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lapin::message::Delivery as Native;
-use lapin::options::{BasicQosOptions, QueueDeclareOptions};
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::options::BasicQosOptions;
+use lapin::types::AMQPValue;
 use tokio::time::timeout;
 
 use super::super::binding;
-use super::super::names::queue_name;
 use super::super::wire::{PATIENCE, Pool, ask};
 use super::tap::{Flow, Tap};
 use crate::brokers::BrokerError;
 
 /// Only silence shows that a stream is empty. It is believed sooner where nothing speaks against it.
 const SHORT_SILENCE: Duration = Duration::from_millis(200);
-const LONG_SILENCE: Duration = Duration::from_secs(3);
+pub const LONG_SILENCE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Extent {
@@ -34,16 +33,14 @@ pub struct Extent {
 impl Extent {
     pub async fn of(pool: &Pool, stream: &str, seconds: Option<u64>, expects_any: bool) -> Result<Self, BrokerError> {
         let channel = Rc::new(pool.channel(stream).await?);
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        // This count is some seconds old.
-        let count = ask(channel.queue_declare(queue_name("queue", stream)?, passive, FieldTable::default())).await?;
+        let count = channel.backlog(stream).await?;
         let read = |window, start| Tap::open(Rc::clone(&channel), stream, Flow::Stream(window, start));
         let mut timed = match seconds {
             Some(seconds) => Some(read(1, AMQPValue::Timestamp(seconds)).await?),
             None => None,
         };
         let mut oldest = read(1, AMQPValue::LongString("first".into())).await?;
-        let silence = if expects_any || count.message_count() > 0 { LONG_SILENCE } else { SHORT_SILENCE };
+        let silence = if expects_any || count > 0 { LONG_SILENCE } else { SHORT_SILENCE };
         // A round trip: what the channel was busy with has arrived when it returns.
         let catch_up = || ask(channel.basic_qos(1, BasicQosOptions::default()));
 
@@ -65,6 +62,16 @@ impl Extent {
         let at_time = timed.as_mut().and_then(Tap::next_now).map_or(Ok(end), |delivery| offset(stream, &delivery))?;
         close(newest, timed.into_iter().chain([oldest])).await?;
         Ok(Self { first, end, at_time })
+    }
+
+    /// Fails if retention has passed the offset.
+    pub fn require(&self, stream: &str, offset: u64) -> Result<(), BrokerError> {
+        let first = self.first;
+        if offset < first {
+            let cause = format!("the stream `{stream}` no longer has offset {offset}: its oldest is {first}");
+            return Err(BrokerError::PositionExpired(cause));
+        }
+        Ok(())
     }
 }
 

@@ -2,11 +2,13 @@
 //! that is open on it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use lapin::message::Delivery as Native;
 use lapin::options::{BasicNackOptions, BasicRejectOptions};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -14,6 +16,7 @@ use tokio::time::sleep;
 use super::super::binding;
 use super::super::wire::Pool;
 use super::acks::Acks;
+use super::at_risk::{AtRisk, has_failed_often};
 use super::tap::{Flow, Tap};
 use crate::brokers::{BrokerError, Delivery, Tag};
 
@@ -25,6 +28,7 @@ const RETURN_DELAY: Duration = Duration::from_millis(50);
 /// From RabbitMQ 4.3 only a reject counts towards a delivery limit. Earlier versions count both.
 const COUNTED: BasicRejectOptions = BasicRejectOptions { requeue: true };
 const UNCOUNTED: BasicNackOptions = BasicNackOptions { multiple: false, requeue: true };
+const ALL_UNCOUNTED: BasicNackOptions = BasicNackOptions { multiple: true, requeue: true };
 /// While a quorum queue has 32 of a channel's commands to commit, the channel sets later ones aside, and forgets
 /// them if it closes. Only a cancel waits for them, so more frames than this after the cancel are given time.
 const SAFE_FRAMES: usize = 24;
@@ -39,22 +43,85 @@ pub struct Member {
     returning: RefCell<JoinSet<()>>,
     /// A stream that is read without `stream=true`. On RabbitMQ 3 a return to it closes the whole connection.
     is_stream: bool,
+    terms: Terms,
+    /// The most that may be open now, which is less than [`Terms::window`] while the queue is at risk.
+    window: u16,
+    acknowledged: Cell<u64>,
+    /// The unsettled deliveries whose return would put the queue at risk.
+    often_failed: Rc<RefCell<BTreeSet<u64>>>,
+    is_queue_safe: bool,
+}
+
+/// What the members of one subscription have in common.
+#[derive(Clone)]
+pub struct Terms {
+    pub pool: Rc<Pool>,
+    pub at_risk: AtRisk,
+    pub window: u16,
+    /// The client may need so many before it acknowledges any.
+    pub least_window: u16,
 }
 
 impl Member {
-    /// Asks for `wanted` deliveries in all, and at most `window` at a time.
-    pub async fn join(pool: &Pool, queue: &str, number: u64, window: u16, wanted: u64) -> Result<Self, BrokerError> {
-        let window = window.min(wanted.try_into().unwrap_or(u16::MAX));
-        let tap = Tap::open(Rc::new(pool.channel(queue).await?), queue, Flow::Window(window)).await?;
-        let acks = Rc::new(RefCell::new(Acks::new(wanted - u64::from(window))));
+    /// Asks for `wanted` deliveries in all.
+    pub async fn join(terms: Terms, queue: String, number: u64, wanted: u64) -> Result<Self, BrokerError> {
+        let window = if terms.at_risk.contains(&queue) { terms.least_window } else { terms.window };
+        Self::with_window(terms, &queue, number, wanted, window).await
+    }
+
+    async fn with_window(
+        terms: Terms,
+        queue: &str,
+        number: u64,
+        wanted: u64,
+        window: u16,
+    ) -> Result<Self, BrokerError> {
+        let asked = window.min(wanted.try_into().unwrap_or(u16::MAX));
+        let tap = Tap::open(Rc::new(terms.pool.channel(queue).await?), queue, Flow::Window(asked)).await?;
         Ok(Self {
             tap,
             number,
-            acks,
+            acks: Rc::new(RefCell::new(Acks::new(wanted - u64::from(asked)))),
             frames_since_cancel: Rc::default(),
             returning: RefCell::default(),
             is_stream: false,
+            terms,
+            window,
+            acknowledged: Cell::new(0),
+            often_failed: Rc::default(),
+            is_queue_safe: false,
         })
+    }
+
+    /// A narrow window doubles as often as it stays within half of what the client has acknowledged. So a client
+    /// that leaves has done more than it returns.
+    pub fn wider_window(&self) -> Option<u16> {
+        let earned = if self.is_queue_safe { u64::MAX } else { self.acknowledged.get() / 2 };
+        let wider = self.terms.window.min(earned.try_into().unwrap_or(u16::MAX));
+        (wider > self.window && wider >= self.window.saturating_mul(2).min(self.terms.window)).then_some(wider)
+    }
+
+    /// RabbitMQ cannot change a consumer's window, so another takes its place. Gives what this one had fetched
+    /// ahead, and its successor if more is wanted.
+    pub async fn hand_over(
+        &mut self,
+        number: u64,
+        wanted: u64,
+        window: u16,
+    ) -> Result<(Vec<Delivery>, Option<Self>), BrokerError> {
+        self.cancel().await?;
+        self.release_acks();
+        let mut fetched = Vec::new();
+        while let Some(delivery) = self.tap.next_now() {
+            fetched.push(self.admit(delivery));
+        }
+        let wanted = wanted.saturating_sub(fetched.len() as u64);
+        if wanted == 0 {
+            return Ok((fetched, None));
+        }
+        let successor = Self::with_window(self.terms.clone(), &self.tap.queue, number, wanted, window).await?;
+        successor.acknowledged.set(self.acknowledged.get());
+        Ok((fetched, Some(successor)))
     }
 
     pub fn queue(&self) -> &str {
@@ -77,18 +144,34 @@ impl Member {
         self.acks.borrow().has_open()
     }
 
+    /// RabbitMQ sends no more until the client acknowledges something.
+    pub fn is_full(&self) -> bool {
+        !self.is_holding() && self.acks.borrow().unsettled() >= usize::from(self.window)
+    }
+
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Delivery, BrokerError>> {
         let delivery = ready!(self.tap.poll(context))?;
+        Poll::Ready(Ok(self.admit(delivery)))
+    }
+
+    fn admit(&mut self, delivery: Native) -> Delivery {
         let (tag, offset) = (delivery.delivery_tag, binding::stream_offset(&delivery));
         self.is_stream = offset.is_some();
         self.acks.borrow_mut().delivered(tag);
+        if has_failed_often(&delivery) {
+            self.often_failed.borrow_mut().insert(tag);
+        } else if self.window < self.terms.window && !delivery.redelivered {
+            self.is_queue_safe = self.terms.at_risk.clear(&self.tap.queue);
+        }
         let message = binding::read(&self.tap.queue, delivery, offset);
-        Poll::Ready(Ok(Delivery { message, tag: Tag(self.number << TAG_BITS | tag), mark: None }))
+        Delivery { message, tag: Tag(self.number << TAG_BITS | tag), mark: None }
     }
 
     /// Notes the acknowledgement, which leaves with the next call that sends or releases them.
     pub fn acknowledge(&self, tag: Tag) {
         self.acks.borrow_mut().acknowledge(delivery_tag(tag));
+        self.acknowledged.update(|count| count + 1);
+        self.often_failed.borrow_mut().remove(&delivery_tag(tag));
     }
 
     /// Those that invite no more deliveries than are wanted.
@@ -108,6 +191,7 @@ impl Member {
         let tags = Vec::from_iter(tags.map(delivery_tag).filter(|&tag| self.acks.borrow_mut().decide(tag)));
         let (channel, acks) = (Rc::clone(&self.tap.channel), Rc::clone(&self.acks));
         let (frames, mut returning) = (Rc::clone(&self.frames_since_cancel), self.returning.borrow_mut());
+        let often_failed = Rc::clone(&self.often_failed);
         while returning.try_join_next().is_some() {}
         returning.spawn_local(async move {
             sleep(RETURN_DELAY).await;
@@ -115,13 +199,17 @@ impl Member {
             for tag in tags {
                 channel.basic_reject(tag, COUNTED).now_or_never();
                 acks.borrow_mut().returned(tag);
+                often_failed.borrow_mut().remove(&tag);
             }
         });
     }
 
-    /// Leaves the returns that still wait to [`Self::close`].
-    pub fn call_off_returns(&self) {
+    /// Leaves the returns that still wait to [`Self::close`], and warns the next subscriber, who may come before that.
+    pub fn prepare_to_close(&self) {
         self.returning.borrow_mut().abort_all();
+        if !self.often_failed.borrow().is_empty() {
+            self.terms.at_risk.insert(self.queue());
+        }
     }
 
     /// Stops the flow, and returns once the queue has stored what was sent.
@@ -132,7 +220,7 @@ impl Member {
 
     /// After [`Self::cancel`]: returns what was fetched ahead, and keeps the open deliveries.
     pub fn return_unsent(&mut self) {
-        while let Some(unsent) = self.tap.next_now() {
+        while let Some(unsent) = self.next_unsent() {
             if binding::stream_offset(&unsent).is_none() {
                 self.tap.channel.basic_nack(unsent.delivery_tag, UNCOUNTED).now_or_never();
                 self.note_frames(1);
@@ -140,14 +228,33 @@ impl Member {
         }
     }
 
-    /// After [`Self::cancel`]: sends the acknowledgements, and leaves the rest to the close. Only that
-    /// keeps their order, since a quorum queue without a delivery limit puts what is returned last.
-    pub async fn close(self) -> Result<(), BrokerError> {
+    /// After [`Self::cancel`]: sends the acknowledgements, and returns the rest. Where every return counts, that
+    /// is left to the close, which alone keeps the order in a quorum queue without a delivery limit.
+    pub async fn close(mut self) -> Result<(), BrokerError> {
+        self.prepare_to_close();
         self.release_acks();
+        while self.next_unsent().is_some() {}
+        if self.terms.pool.version.has_uncounted_returns() && !self.is_stream {
+            let failed = Vec::from_iter(self.acks.borrow().returning());
+            self.note_frames(failed.len() + 1);
+            for tag in failed {
+                self.tap.channel.basic_reject(tag, COUNTED).now_or_never();
+            }
+            self.tap.channel.basic_nack(0, ALL_UNCOUNTED).now_or_never();
+        }
         if self.frames_since_cancel.get() > SAFE_FRAMES {
             sleep(COMMIT_TIME).await;
         }
         self.tap.channel.close().await
+    }
+
+    /// A delivery that goes back without having reached the client.
+    fn next_unsent(&mut self) -> Option<Native> {
+        let unsent = self.tap.next_now()?;
+        if has_failed_often(&unsent) {
+            self.terms.at_risk.insert(self.queue());
+        }
+        Some(unsent)
     }
 
     fn note_frames(&self, count: usize) {

@@ -1,18 +1,23 @@
 //! Consuming: shared queues, a private queue on an exchange, and streams.
 
 mod acks;
+mod at_risk;
 mod exchange;
 mod extent;
 mod gather;
 mod member;
+mod point;
 mod queues;
+mod seek;
 mod streams;
 mod tap;
+mod waiting;
 
 use std::rc::Rc;
 
 use lapin::types::ShortString;
 
+pub use self::at_risk::AtRisk;
 use self::exchange::ExchangeConsumer;
 use self::queues::QueueConsumer;
 use self::streams::StreamConsumer;
@@ -27,9 +32,13 @@ pub enum Source {
     Exchange { name: ShortString, routing_key: Option<ShortString> },
 }
 
-pub async fn subscribe(pool: &Rc<Pool>, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
+pub async fn subscribe(
+    pool: &Rc<Pool>,
+    at_risk: &AtRisk,
+    interest: Interest,
+) -> Result<Box<dyn Consumer>, BrokerError> {
     Ok(match Source::of(&interest)? {
-        Source::Queues => Box::new(QueueConsumer::open(pool, interest).await?),
+        Source::Queues => Box::new(QueueConsumer::open(pool, at_risk, interest).await?),
         Source::Streams => Box::new(StreamConsumer::open(pool, interest).await?),
         Source::Exchange { name, routing_key } => {
             Box::new(ExchangeConsumer::open(pool, name, routing_key, interest.buffer_bytes).await?)

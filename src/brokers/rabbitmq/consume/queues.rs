@@ -6,44 +6,115 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::time::{Instant, timeout_at};
 
 use super::super::wire::Pool;
+use super::AtRisk;
 use super::gather::gather;
-use super::member::Member;
+use super::member::{Member, Terms};
+use super::waiting::Waiting;
 use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Position, Selection, Tag};
 
 /// How long an acknowledgement may be held back to keep RabbitMQ within [`Interest::limit`].
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
 pub struct QueueConsumer {
-    pool: Rc<Pool>,
-    window: u16,
+    terms: Terms,
     /// How many more deliveries are wanted.
     wanted: u64,
     members: VecDeque<Member>,
     /// No longer read, but with open deliveries.
     retired: Vec<Member>,
+    waiting: Waiting,
+    /// Kept here so that a fetch can be dropped. Every call sees it through first.
+    change: Option<LocalBoxFuture<'static, Result<Change, BrokerError>>>,
     joined: u64,
     again: VecDeque<Delivery>,
     release_at: Option<Instant>,
 }
 
+/// A member that joins, in place of another or not.
+#[derive(Default)]
+struct Change {
+    joined: Option<Member>,
+    replaced: Option<Member>,
+    /// What the replaced one had fetched ahead.
+    fetched: Vec<Delivery>,
+}
+
 impl QueueConsumer {
-    pub async fn open(pool: &Rc<Pool>, interest: Interest) -> Result<Self, BrokerError> {
+    pub async fn open(pool: &Rc<Pool>, at_risk: &AtRisk, interest: Interest) -> Result<Self, BrokerError> {
+        let narrow = |count: u32| u16::try_from(count).unwrap_or(u16::MAX);
+        let window = narrow(interest.prefetch.or(interest.at_once).unwrap_or(interest.max_open));
+        let least_window = window.min(narrow(interest.at_once.unwrap_or(1)));
+        let terms = Terms { pool: Rc::clone(pool), at_risk: at_risk.clone(), window, least_window };
+
+        let queues = interest.selection.topics;
+        let is_at_risk = queues.iter().any(|queue| at_risk.contains(queue));
+        let needed =
+            is_at_risk.then_some(u64::from(least_window)).or(interest.at_once.map(u64::from)).or(interest.limit);
+        let (waiting, first) = match needed {
+            Some(needed) if queues.len() > 1 => Waiting::divide(&terms, &queues, needed).await?,
+            _ => (Waiting::default(), queues),
+        };
         let mut consumer = Self {
-            pool: Rc::clone(pool),
-            window: interest.prefetch.unwrap_or(interest.max_open).try_into().unwrap_or(u16::MAX),
+            terms,
             wanted: interest.limit.unwrap_or(u64::MAX),
             members: VecDeque::new(),
             retired: Vec::new(),
+            waiting,
+            change: None,
             joined: 0,
             again: VecDeque::new(),
             release_at: None,
         };
-        consumer.reselect(interest.selection).await?;
+        consumer.members = consumer.join_all(first).await?.into();
         Ok(consumer)
+    }
+
+    /// Joins all of the queues or none.
+    async fn join_all(&mut self, queues: Vec<String>) -> Result<Vec<Member>, BrokerError> {
+        let joining = Vec::from_iter(
+            queues.into_iter().map(|queue| Member::join(self.terms.clone(), queue, self.next_number(), self.wanted)),
+        );
+        join_all(joining).await.into_iter().collect()
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.joined += 1;
+        self.joined
+    }
+
+    /// Begins to widen a member's window, if it is time to.
+    fn widen(&mut self) {
+        let due = self.members.iter().enumerate().find_map(|(index, member)| Some((index, member.wider_window()?)));
+        let wanted = self.wanted.saturating_sub(self.again.len() as u64);
+        let Some((index, window)) = due.filter(|_| wanted > 0) else { return };
+        let Some(mut member) = self.members.remove(index) else { return };
+        let number = self.next_number();
+        self.change = Some(Box::pin(async move {
+            let (fetched, joined) = member.hand_over(number, wanted, window).await?;
+            Ok(Change { joined, replaced: Some(member), fetched })
+        }));
+    }
+
+    /// Begins to read the next of the queues that wait.
+    fn give_turn(&mut self) {
+        let Some(queue) = self.waiting.next_turn() else { return };
+        let joining = Member::join(self.terms.clone(), queue, self.next_number(), self.wanted);
+        self.change = Some(Box::pin(async move { Ok(Change { joined: Some(joining.await?), ..Change::default() }) }));
+    }
+
+    async fn finish_change(&mut self) -> Result<(), BrokerError> {
+        let Some(change) = &mut self.change else { return Ok(()) };
+        let change = change.await;
+        self.change = None;
+        let Change { joined, replaced, fetched } = change?;
+        self.members.extend(joined);
+        self.retired.extend(replaced);
+        self.again.extend(fetched);
+        Ok(())
     }
 
     async fn retire(&mut self, mut member: Member) -> Result<(), BrokerError> {
@@ -74,31 +145,52 @@ impl QueueConsumer {
 #[async_trait(?Send)]
 impl Consumer for QueueConsumer {
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
-        let Self { again, members, release_at, .. } = self;
         let fetched = loop {
+            self.finish_change().await?;
+            self.widen();
+            if self.change.is_some() {
+                continue;
+            }
+            let patience = self.waiting.patience(self.wanted, self.terms.window);
+            let patience = patience.filter(|_| !self.members.iter().any(Member::is_full));
+            if patience.is_some_and(|patience| patience.is_zero()) {
+                self.give_turn();
+                continue;
+            }
+            let turn_at = patience.map(|patience| Instant::now() + patience);
+            let Self { again, members, release_at, .. } = self;
             let next = poll_fn(|context| gather(again, members, max, |member| member.poll(context)));
-            let Some(deadline) = *release_at else { break next.await? };
+            let Some(deadline) = turn_at.into_iter().chain(*release_at).min() else { break next.await? };
             if let Ok(fetched) = timeout_at(deadline, next).await {
                 break fetched?;
             }
-            *release_at = None;
-            members.iter().for_each(Member::release_acks);
+            if release_at.take_if(|release_at| *release_at == deadline).is_some() {
+                members.iter().for_each(Member::release_acks);
+            } else {
+                self.give_turn();
+            }
         };
+        self.waiting.note_fetched(fetched.deliveries.len());
         self.wanted = self.wanted.saturating_sub(fetched.deliveries.len() as u64);
         Ok(fetched)
     }
 
     async fn ack(&mut self, tags: &[Tag]) -> Result<(), BrokerError> {
+        self.finish_change().await?;
         for &tag in tags {
             if let Some(member) = self.find(tag) {
                 member.acknowledge(tag);
             }
         }
+        self.waiting.note_acknowledged(tags.len());
         while self.wanted == 0
             && let Some(member) = self.members.pop_front()
         {
             self.retire(member).await?;
         }
+        // First, or the acknowledgements would invite deliveries to a consumer that is being replaced.
+        self.widen();
+        self.finish_change().await?;
         self.members.iter().for_each(Member::send_acks);
         let is_holding = self.members.iter().any(Member::is_holding);
         self.release_at = is_holding.then(|| self.release_at.unwrap_or_else(|| Instant::now() + LONGEST_HOLD));
@@ -106,6 +198,7 @@ impl Consumer for QueueConsumer {
     }
 
     async fn nack(&mut self, deliveries: Vec<Delivery>) -> Result<(), BrokerError> {
+        self.finish_change().await?;
         let (kept, failed): (Vec<_>, Vec<_>) =
             deliveries.into_iter().partition(|delivery| self.find(delivery.tag).is_some_and(Member::is_stream));
         self.again.extend(kept);
@@ -116,11 +209,11 @@ impl Consumer for QueueConsumer {
     }
 
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
+        self.finish_change().await?;
         let is_read = |queue: &&String| self.members.iter().any(|member| member.queue() == *queue);
-        let added = selection.topics.iter().filter(|queue| !is_read(queue)).zip(self.joined..);
-        let added = added.map(|(queue, number)| Member::join(&self.pool, queue, number, self.window, self.wanted));
-        let added: Vec<Member> = join_all(added).await.into_iter().collect::<Result<_, _>>()?;
-        self.joined += added.len() as u64;
+        let added = selection.topics.iter().filter(|queue| !is_read(queue)).cloned().collect();
+        let added = self.join_all(added).await?;
+        self.waiting = Waiting::default();
         let (staying, leaving): (VecDeque<_>, _) =
             self.members.drain(..).partition(|member| selection.topics.iter().any(|queue| queue == member.queue()));
         self.members.extend(staying.into_iter().chain(added));
@@ -130,11 +223,12 @@ impl Consumer for QueueConsumer {
         Ok(Position::new())
     }
 
-    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
-        self.all().for_each(Member::call_off_returns);
+    async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
+        let changed = self.finish_change().await;
+        self.all().for_each(Member::prepare_to_close);
         // Cancelled first, so that the last acknowledgements invite nothing.
         let cancelled: Result<(), _> = join_all(self.members.iter().map(Member::cancel)).await.into_iter().collect();
-        cancelled.and(close(self.members.into_iter().chain(self.retired)).await)
+        changed.and(cancelled).and(close(self.members.into_iter().chain(self.retired)).await)
     }
 }
 

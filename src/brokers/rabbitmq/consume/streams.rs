@@ -10,13 +10,14 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use lapin::message::Delivery as Native;
-use lapin::types::AMQPValue;
 
 use super::super::binding;
 use super::super::wire::Pool;
 use super::extent::{self, Extent};
 use super::gather::gather;
-use super::tap::{Flow, Tap};
+use super::point::{self, Anchor, Point};
+use super::seek::Seek;
+use super::tap::Tap;
 use crate::brokers::{
     BrokerError, Consumer, Cursor, Delivery, Fetched, Interest, Lane, Mark, Position, Selection, Start, Tag,
 };
@@ -36,7 +37,12 @@ pub struct StreamConsumer {
 struct Reader {
     pool: Rc<Pool>,
     tap: Tap,
-    next_offset: u64,
+    /// After the last message that was delivered.
+    cursor: Cursor,
+    /// Unknown until the first message of a stream that seemed empty.
+    next_offset: Option<u64>,
+    /// What seeking took from the tap.
+    first: Option<Native>,
     /// The latest delivery tag that has not been acknowledged.
     consumed: Option<u64>,
     /// Gives the message behind a gap in the offsets, if nothing in the gap has expired.
@@ -112,17 +118,29 @@ impl Consumer for StreamConsumer {
 
 impl Reader {
     async fn open(pool: &Rc<Pool>, stream: &str, start: &Start, window: u16) -> Result<Self, BrokerError> {
-        let next_offset = locate(pool, stream, start).await?;
-        let from = AMQPValue::LongLongInt(next_offset.try_into().unwrap_or(i64::MAX));
-        let tap = Tap::open(Rc::new(pool.channel(stream).await?), stream, Flow::Stream(window, from)).await?;
-        Ok(Self { pool: Rc::clone(pool), tap, next_offset, consumed: None, gap: None, failure: None })
+        let resumed = match start {
+            Start::After(position) => position.get(&lane(stream.into())).copied(),
+            _ => None,
+        };
+        let Seek { tap, cursor, offset, first } = Seek::to(pool, stream, start, resumed, window).await?;
+        Ok(Self {
+            pool: Rc::clone(pool),
+            tap,
+            cursor,
+            next_offset: offset,
+            first,
+            consumed: None,
+            gap: None,
+            failure: None,
+        })
     }
 
     fn poll(&mut self, context: &mut Context<'_>, delivered: &mut u64) -> Poll<Result<Delivery, BrokerError>> {
         self.failure.clone().map_or(Ok(()), Err)?;
         let (delivery, offset) =
             ready!(self.poll_in_order(context)).inspect_err(|error| self.failure = Some(error.clone()))?;
-        self.next_offset = offset + 1;
+        self.next_offset = Some(offset + 1);
+        self.cursor = Point { offset: offset + 1, anchor: Some(Anchor::Previous(point::checksum(&delivery))) }.cursor();
         *delivered += 1;
         let message = binding::read(&self.tap.queue, delivery, Some(offset));
         Poll::Ready(Ok(Delivery { message, tag: Tag(*delivered), mark: Some(self.mark()) }))
@@ -130,22 +148,24 @@ impl Reader {
 
     fn poll_in_order(&mut self, context: &mut Context<'_>) -> Poll<Result<(Native, u64), BrokerError>> {
         loop {
-            let delivery = match &mut self.gap {
-                Some(gap) => ready!(gap.poll_unpin(context)),
-                None => ready!(self.tap.poll(context)),
+            let delivery = match (self.first.take(), &mut self.gap) {
+                (Some(first), _) => Ok(first),
+                (None, Some(gap)) => ready!(gap.poll_unpin(context)),
+                (None, None) => ready!(self.tap.poll(context)),
             };
             let was_checked = self.gap.take().is_some();
             let delivery = delivery?;
             let offset = extent::offset(&self.tap.queue, &delivery)?;
             self.consumed = Some(delivery.delivery_tag);
-            if offset == self.next_offset || was_checked {
+            let expected = self.next_offset.unwrap_or(offset);
+            if offset == expected || was_checked {
                 return Poll::Ready(Ok((delivery, offset)));
             }
             // The records in which stream clients store their positions take offsets too.
-            if offset > self.next_offset {
-                let (pool, stream, missed) = (Rc::clone(&self.pool), Arc::clone(&self.tap.queue), self.next_offset);
+            if offset > expected {
+                let (pool, stream) = (Rc::clone(&self.pool), Arc::clone(&self.tap.queue));
                 self.gap = Some(Box::pin(async move {
-                    still_kept(&stream, missed, &Extent::of(&pool, &stream, None, true).await?).map(|_| delivery)
+                    Extent::of(&pool, &stream, None, true).await?.require(&stream, expected).map(|()| delivery)
                 }));
             }
         }
@@ -158,43 +178,13 @@ impl Reader {
     }
 
     fn mark(&self) -> Mark {
-        Mark { lane: lane(Arc::clone(&self.tap.queue)), cursor: Cursor([self.next_offset, 0, 0]) }
+        Mark { lane: lane(Arc::clone(&self.tap.queue)), cursor: self.cursor }
     }
 }
 
 /// Nothing is stored, so nothing is lost if a channel has gone already.
 async fn close(readers: VecDeque<Reader>) {
     join_all(readers.iter().map(|reader| reader.tap.close())).await;
-}
-
-/// The offset to read first.
-async fn locate(pool: &Pool, stream: &str, start: &Start) -> Result<u64, BrokerError> {
-    let extent = |seconds, expects_any| Extent::of(pool, stream, seconds, expects_any);
-    let resumed = match start {
-        Start::Latest => return Ok(extent(None, false).await?.end),
-        Start::Timestamp(millis) => {
-            return Ok(extent(Some((millis / 1000).try_into().unwrap_or(0)), false).await?.at_time);
-        }
-        Start::Offset(offset) => return still_kept(stream, *offset, &extent(None, false).await?),
-        Start::After(position) => position.get(&lane(stream.into())),
-        Start::Earliest | Start::EntryId(_) => None,
-    };
-    let Some(&Cursor([offset, ..])) = resumed else { return Ok(extent(None, false).await?.first) };
-    let extent = extent(None, offset > 0).await?;
-    if offset > extent.end {
-        let cause = format!("the stream `{stream}` ends before offset {offset}: it was deleted and made anew");
-        return Err(BrokerError::PositionExpired(cause));
-    }
-    still_kept(stream, offset, &extent)
-}
-
-fn still_kept(stream: &str, offset: u64, extent: &Extent) -> Result<u64, BrokerError> {
-    let first = extent.first;
-    if offset < first {
-        let cause = format!("the stream `{stream}` no longer has offset {offset}: its oldest is {first}");
-        return Err(BrokerError::PositionExpired(cause));
-    }
-    Ok(offset)
 }
 
 fn lane(stream: Arc<str>) -> Lane {

@@ -3,6 +3,7 @@
 mod pool;
 mod repair;
 mod transport;
+mod version;
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use lapin::ErrorKind;
 use lapin::protocol::AMQPErrorKind;
 
 pub use self::pool::{Lease, Pool};
+pub use self::version::Version;
 use crate::brokers::BrokerError;
 
 /// How long RabbitMQ may take over any answer.

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use lapin::options::QueueDeclareOptions;
 use lapin::protocol::constants::REPLY_SUCCESS;
+use lapin::types::FieldTable;
 use lapin::{Channel, Connection, Event};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::super::config::Config;
-use super::{ask, failure, transport};
+use super::super::names::queue_name;
+use super::{Version, ask, failure, transport};
 use crate::brokers::BrokerError;
 
 /// lapin announces an error, but not every way in which a connection can end.
@@ -26,6 +29,7 @@ const SAFE_NAME_BYTES: usize = 64;
 const MAX_APART: usize = 32;
 
 pub struct Pool {
+    pub version: Version,
     config: Arc<Config>,
     role: &'static str,
     first: Rc<Connection>,
@@ -43,11 +47,12 @@ pub struct Lease {
 
 impl Pool {
     pub async fn open(config: &Arc<Config>, role: &'static str) -> Result<Rc<Self>, BrokerError> {
-        let first = Rc::new(transport::connect(config, role).await?);
+        let (first, version) = transport::connect(config, role).await?;
         Ok(Rc::new(Self {
             config: Arc::clone(config),
+            version,
             role,
-            first,
+            first: Rc::new(first),
             more: RefCell::default(),
             apart: Mutex::default(),
             growing: Mutex::new(()),
@@ -88,7 +93,7 @@ impl Pool {
         if let Some(connection) = least_used.filter(|_| apart.len() >= MAX_APART) {
             return Ok(connection);
         }
-        let connection = Rc::new(transport::connect(&self.config, self.role).await?);
+        let connection = Rc::new(transport::connect(&self.config, self.role).await?.0);
         apart.push(Rc::downgrade(&connection));
         Ok(connection)
     }
@@ -103,7 +108,7 @@ impl Pool {
         if let Some(connection) = self.more.borrow().iter().find(|connection| has_room(connection)) {
             return Ok(Rc::clone(connection));
         }
-        let connection = Rc::new(transport::connect(&self.config, self.role).await?);
+        let connection = Rc::new(transport::connect(&self.config, self.role).await?.0);
         self.more.borrow_mut().push(Rc::clone(&connection));
         Ok(connection)
     }
@@ -112,6 +117,14 @@ impl Pool {
 impl Lease {
     pub fn frame_max(&self) -> usize {
         self.connection.configuration().frame_max() as usize
+    }
+
+    /// How many messages wait in the queue, which must exist. A stream's count is some seconds old.
+    pub async fn backlog(&self, queue: &str) -> Result<u64, BrokerError> {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let found =
+            ask(self.channel.queue_declare(queue_name("queue", queue)?, passive, FieldTable::default())).await?;
+        Ok(found.message_count().into())
     }
 
     /// `Ok` means that RabbitMQ has acted on all that was sent, and taken back what was not acknowledged.

@@ -6,6 +6,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use bytes::BytesMut;
 use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
@@ -13,11 +14,13 @@ use lapin::types::MAX_FIELD_NESTING;
 use tokio_util::codec::Decoder;
 
 use super::super::binding::STREAM_OFFSET;
+use super::Version;
 
 /// Type, channel and size.
 const FRAME_HEAD: usize = 7;
 /// Class, weight and body size.
 const CONTENT_HEAD: usize = 12;
+const CONNECTION_START: [u8; 4] = [0, 10, 0, 10];
 const CONNECTION_TUNE: [u8; 4] = [0, 10, 0, 30];
 const CONNECTION_CLOSE: [u8; 4] = [0, 10, 0, 50];
 const CHANNEL_CLOSE: [u8; 4] = [0, 20, 0, 40];
@@ -27,6 +30,8 @@ const BASIC_DELIVER: [u8; 4] = [0, 60, 0, 60];
 #[derive(Default)]
 pub struct Repair {
     frame_max: Option<usize>,
+    /// From the server's greeting, of which lapin keeps nothing.
+    pub version: Arc<OnceLock<Version>>,
 }
 
 impl Decoder for Repair {
@@ -61,6 +66,7 @@ impl Decoder for Repair {
 impl Repair {
     fn method(&mut self, mut fields: Fields<'_>) -> Option<()> {
         match fields.array()? {
+            CONNECTION_START => self.version.set(Version::of_greeting(fields.0)?).ok()?,
             CONNECTION_TUNE => {
                 fields.take(2)?;
                 self.frame_max = fields.length().filter(|&frame_max| frame_max > 0);

@@ -4,6 +4,7 @@ use std::io::{self, IoSlice, Read, Write};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -21,15 +22,16 @@ use tokio_util::codec::FramedRead;
 
 use super::super::config::Config;
 use super::repair::Repair;
-use super::{PATIENCE, ask};
+use super::{PATIENCE, Version, ask};
 use crate::brokers::{BrokerError, Socket};
 
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 
-pub async fn connect(config: &Config, role: &str) -> Result<Connection, BrokerError> {
+pub async fn connect(config: &Config, role: &str) -> Result<(Connection, Version), BrokerError> {
     let late = |_| BrokerError::Unavailable("RabbitMQ did not accept a connection in time".to_owned());
     let socket = timeout(PATIENCE, config.endpoint.dial()).await.map_err(late)??;
     let frames = FramedRead::with_capacity(socket, Repair::default(), READ_BUFFER_BYTES);
+    let version = Arc::clone(&frames.decoder().version);
     let transport = Mutex::new(Some(Transport { frames, unread: BytesMut::new() }));
     let hand_over = async move |_, _| {
         let transport = transport.lock().take();
@@ -38,7 +40,8 @@ pub async fn connect(config: &Config, role: &str) -> Result<Connection, BrokerEr
     let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), Timers(Tokio::current())));
     let properties = ConnectionProperties::default().with_connection_name(format!("{} {role}", config.name).into());
     let connected = ask(Connection::connector(config.login.clone(), runtime, hand_over, properties)).await;
-    connected.map_err(|error| BrokerError::Unavailable(format!("cannot log in: {error}")))
+    let connection = connected.map_err(|error| BrokerError::Unavailable(format!("cannot log in: {error}")))?;
+    Ok((connection, version.get().copied().unwrap_or_default()))
 }
 
 struct Transport {
