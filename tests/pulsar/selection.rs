@@ -43,12 +43,11 @@ fn a_pattern_sees_a_later_partitioned_topic_by_its_own_name_from_its_first_event
 fn a_topic_that_the_broker_does_not_make_is_waited_for() {
     let (gateway, namespace) = (gateway(), namespace_without_auto_creation());
     let topic = format!("persistent://{namespace}/orders");
-    let refusal = gateway.get(&format!("/events?topic={topic}&group=g")).send().expect_error(400, "bad_request");
-    assert!(refusal.contains("from=earliest"), "{refusal}");
-    let subscribers = ["", "group=g&from=earliest"].map(|options| subscribe(&gateway, &topic, options));
+    let subscribers = ["", "group=waits"].map(|options| subscribe(&gateway, &topic, options));
+    assert_eq!(subscribe(&gateway, &topic, "group=leaves&duration=1").rest().len(), 0);
     partitioned(&topic, 2);
     publish(&gateway, &topic, 0..4);
-    for mut subscriber in subscribers {
+    for mut subscriber in subscribers.into_iter().chain([subscribe(&gateway, &topic, "group=leaves")]) {
         assert_eq!(sorted(&subscriber.events(4)), [0, 1, 2, 3]);
     }
 }

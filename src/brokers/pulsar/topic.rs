@@ -9,7 +9,7 @@ use crate::brokers::{InvalidOption, Selection};
 
 const DOMAIN: &str = "persistent://";
 const PARTITION_SUFFIX: &str = "-partition-";
-/// An empty topic, whose subscriptions stand for groups that began before any of their topics.
+/// An empty topic, whose subscriptions stand for groups, whatever becomes of their topics.
 const REGISTER: &str = "__sluicegate_groups";
 const MAX_NAME_BYTES: usize = 1024;
 

@@ -15,7 +15,7 @@ use super::REQUESTS_AT_ONCE;
 use super::attach::{Begin, Target, private, seek, standing, still_open};
 use super::cursor::EARLIEST;
 use super::reader::Reader;
-use crate::brokers::{BrokerError, Pattern};
+use crate::brokers::{BrokerError, Selection};
 
 /// After this a member goes ahead without its turn, and at worst the group repeats events.
 const WAIT_FOR_TURN: Duration = Duration::from_secs(10);
@@ -26,19 +26,26 @@ pub struct Group {
 }
 
 impl Group {
-    /// Changes the plan to read from the first event, if the group is on any of its logs already.
+    /// Changes the plan to read from the first event, if the group is on any of its logs or in the register.
     /// Other members wait until the handle is dropped, or they would take a half-made group for an old one.
     pub async fn survey(
         &self,
         plan: &mut [(Target, Begin)],
-        patterns: &[Pattern],
+        selection: &Selection,
     ) -> Result<Option<Handle>, BrokerError> {
-        let (first, others) = match &*plan {
+        if plan.iter().all(|(_, begin)| *begin == Begin::At(EARLIEST)) {
+            return Ok(None);
+        }
+        let (first, others) = match &mut *plan {
             [] => return Ok(None),
-            // The broker's own rule does for one log: it ignores the start of a subscription that exists.
-            [(_, Begin::Latest)] if patterns.is_empty() => return Ok(None),
-            _ if plan.iter().all(|(_, begin)| *begin == Begin::At(EARLIEST)) => return Ok(None),
-            [(first, _), others @ ..] => (first, others),
+            // One log need not be asked: the broker ignores the start of a subscription that exists.
+            [(only, begin @ Begin::Latest)] if selection.patterns.is_empty() => {
+                if self.is_registered(&only.terms, selection).await? {
+                    *begin = Begin::At(EARLIEST);
+                }
+                return Ok(None);
+            }
+            [(first, _), others @ ..] => (&*first, &*others),
         };
         let is_on = async |target: &Target| {
             retry(|| target.has(self)).await.map_err(|fault| fault.about(&target.log.topic.name))
@@ -47,7 +54,8 @@ impl Group {
         let is_on_first = is_on(first).await?;
         let is_old = is_on_first || {
             let answers = stream::iter(others).map(|(target, _)| is_on(target)).buffer_unordered(REQUESTS_AT_ONCE);
-            answers.try_collect::<Vec<_>>().await?.contains(&true) || self.is_registered(&first.terms, patterns).await?
+            answers.try_collect::<Vec<_>>().await?.contains(&true)
+                || self.is_registered(&first.terms, selection).await?
         };
         for (target, begin) in plan {
             target.was_surveyed = !is_on_first;

@@ -18,7 +18,7 @@ use super::mend::Task;
 use super::reader::{Reader, Unpacked};
 use super::targets::{Known, Targets, resolve, resolve_afresh};
 use super::{REQUESTS_AT_ONCE, Terms};
-use crate::brokers::{BrokerError, Cursor, InvalidOption, Mark, Pattern, Position, Selection, Start};
+use crate::brokers::{BrokerError, Cursor, InvalidOption, Mark, Position, Selection, Start};
 
 const FIND_TOPICS_EVERY: Duration = Duration::from_secs(1);
 const COUNT_PARTITIONS_EVERY: Duration = Duration::from_secs(10);
@@ -55,11 +55,11 @@ impl Readers {
             readers: RefCell::default(),
             lacks_topic: Cell::new(false),
         });
-        let position = set.add(resolve_afresh(&terms, &selection).await?, &selection.patterns, begin).await?;
+        let position = set.add(resolve_afresh(&terms, &selection).await?, &selection, begin).await?;
         if let Some(lane) = known.lost_lane(&selection, &position) {
             return Err(expired(&lane.topic));
         }
-        let is_adrift = position.is_empty() && selection.count() > 0 && !set.register(&selection).await?;
+        let is_adrift = !set.register(&selection).await? && position.is_empty();
         if is_adrift && *start == Start::Latest {
             let reason = "has no topic yet on which pulsar could keep its start; \
                           add `from=earliest`, which means the same while there is none";
@@ -120,7 +120,7 @@ impl Readers {
             let was_covered = current.matches_pattern(name) || current.topics.iter().any(|topic| topic == name);
             if was_covered { Begin::At(EARLIEST) } else { Begin::Latest }
         };
-        let added = self.set.add(targets.clone(), &selection.patterns, begin).await?;
+        let added = self.set.add(targets.clone(), &selection, begin).await?;
         if targets.is_empty() {
             self.set.register(&selection).await?;
         }
@@ -146,7 +146,7 @@ impl ReaderSet {
     async fn add(
         &self,
         mut targets: Targets,
-        patterns: &[Pattern],
+        selection: &Selection,
         begin: impl Fn(&Log) -> Begin,
     ) -> Result<Position, BrokerError> {
         self.terms.inbox.check()?;
@@ -156,7 +156,7 @@ impl ReaderSet {
             (target, begin)
         }));
         let _turn = match &self.terms.group {
-            Some(group) => group.survey(&mut plan, patterns).await?,
+            Some(group) => group.survey(&mut plan, selection).await?,
             None => None,
         };
         let wanted = plan.len();
@@ -180,20 +180,20 @@ impl ReaderSet {
         Ok(position)
     }
 
-    /// False for a group that nothing will remember until one of these topics exists.
+    /// False for a group that only its topics can remember.
     async fn register(&self, selection: &Selection) -> Result<bool, BrokerError> {
         let Some(group) = &self.terms.group else { return Ok(true) };
-        Ok(group.register(&self.terms, &selection.patterns).await?)
+        Ok(group.register(&self.terms, selection).await?)
     }
 
-    async fn add_new(&self, targets: Targets) -> Result<(), BrokerError> {
+    async fn add_new(&self, targets: Targets, selection: &Selection) -> Result<(), BrokerError> {
         let new = targets.iter().find(|(name, _)| !self.readers.borrow().contains_key(*name));
         // So that the subscription is not made in the middle of another member's survey.
         let _turn = match (&self.terms.group, new) {
             (Some(group), Some((_, target))) => group.take_turn(target).await,
             _ => None,
         };
-        self.add(targets, &[], |_| Begin::At(EARLIEST)).await.map(drop)
+        self.add(targets, selection, |_| Begin::At(EARLIEST)).await.map(drop)
     }
 }
 
@@ -225,7 +225,7 @@ async fn discover(set: Rc<ReaderSet>) {
         let selection = set.selection.lock().await;
         let Ok(targets) = resolve(&set.terms, &selection).await else { continue };
         // A topic that is being made may be refused once, for a shape that it does not have.
-        was_refused = match set.add_new(targets).await {
+        was_refused = match set.add_new(targets, &selection).await {
             Err(error @ BrokerError::Refused(_)) if was_refused => return set.terms.inbox.fail(error),
             added => matches!(added, Err(BrokerError::Refused(_))),
         };

@@ -1,7 +1,8 @@
-//! Remembers a group whose pattern matched nothing when it began, so that it is no new group later.
+//! Remembers a group apart from its topics, so that it is no new group when they appear or are made again.
 //!
-//! Pulsar keeps a group only on a topic. Such a one gets a subscription on an empty topic of ours.
+//! Pulsar keeps a group only on a topic. So each gets subscriptions on an empty topic of ours too.
 
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 
 use pulsar::SubType;
@@ -11,25 +12,32 @@ use super::super::wire::{Fault, retry};
 use super::Terms;
 use super::attach::Target;
 use super::group::Group;
-use crate::brokers::Pattern;
+use crate::brokers::Selection;
+
+/// Past this the gateway forgets which entries it has seen, and asks the broker again.
+const MAX_SEEN: usize = 10_000;
 
 impl Group {
     /// False if the broker does not make the topic, or does not let us use it.
-    pub async fn register(&self, terms: &Rc<Terms>, patterns: &[Pattern]) -> Result<bool, Fault> {
+    pub async fn register(&self, terms: &Rc<Terms>, selection: &Selection) -> Result<bool, Fault> {
         let attempt = || async {
-            let register = register(terms, true).await?;
-            for entry in patterns.iter().map(|pattern| self.entry(pattern)) {
+            for entry in self.entries(terms, selection).filter(|entry| !entry.was_seen(terms)) {
+                let register = register(terms, true).await?;
                 let (subscription, sub_type) = (entry.name.clone(), entry.kind.into());
                 let durable = CommandSubscribe { subscription, sub_type, ..CommandSubscribe::default() };
                 let _member = register.subscribe(durable, &Weak::new()).await?;
                 register.confirm(&entry).await?;
+                entry.note_seen(terms);
             }
             Ok(true)
         };
-        if patterns.is_empty() { Ok(false) } else { unless_refused(retry(attempt).await) }
+        unless_refused(retry(attempt).await)
     }
 
-    pub async fn is_registered(&self, terms: &Rc<Terms>, patterns: &[Pattern]) -> Result<bool, Fault> {
+    pub async fn is_registered(&self, terms: &Rc<Terms>, selection: &Selection) -> Result<bool, Fault> {
+        if self.entries(terms, selection).any(|entry| entry.was_seen(terms)) {
+            return Ok(true);
+        }
         let attempt = || async {
             // Counting its partitions could make it.
             let name = terms.cluster.config.namespace.register().full_name;
@@ -37,20 +45,41 @@ impl Group {
                 return Ok(false);
             }
             let register = register(terms, false).await?;
-            for pattern in patterns {
-                if register.has(&self.entry(pattern)).await? {
+            for entry in self.entries(terms, selection) {
+                if register.has(&entry).await? {
+                    entry.note_seen(terms);
                     return Ok(true);
                 }
             }
             Ok(false)
         };
-        if patterns.is_empty() { Ok(false) } else { unless_refused(retry(attempt).await) }
+        unless_refused(retry(attempt).await)
     }
 
-    /// Groups of one name on unrelated topics are strangers, so the pattern is part of the name.
-    fn entry(&self, pattern: &Pattern) -> Self {
-        let name = format!("{}-{:08x}", self.name, crc32c::crc32c(pattern.as_str().as_bytes()));
-        Self { name, kind: SubType::Shared }
+    /// One for each pattern, and one for the named topics together. Groups of one name on unrelated topics are
+    /// strangers, so what they select is part of the name.
+    fn entries(&self, terms: &Terms, selection: &Selection) -> impl Iterator<Item = Self> {
+        let named = selection.topics.iter().chain(selection.partitions.iter().map(|partition| &partition.topic));
+        let named = named.filter_map(|name| terms.cluster.config.namespace.topic(name).ok());
+        let named = BTreeSet::from_iter(named.map(|topic| topic.full_name));
+        let topics = (!named.is_empty()).then(|| Vec::from_iter(named).join("\n"));
+        let patterns = selection.patterns.iter().map(|pattern| pattern.as_str().to_owned());
+        patterns.chain(topics).map(|selected| Self {
+            name: format!("{}-{:08x}", self.name, crc32c::crc32c(selected.as_bytes())),
+            kind: SubType::Shared,
+        })
+    }
+
+    fn was_seen(&self, terms: &Terms) -> bool {
+        terms.cluster.registered.borrow().contains(&self.name)
+    }
+
+    fn note_seen(self, terms: &Terms) {
+        let mut seen = terms.cluster.registered.borrow_mut();
+        if seen.len() >= MAX_SEEN {
+            seen.clear();
+        }
+        seen.insert(self.name);
     }
 }
 

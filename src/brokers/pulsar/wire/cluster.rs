@@ -1,7 +1,7 @@
 //! The brokers of a cluster: which of them has a topic, and the connections to them.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -23,6 +23,8 @@ const MAX_REDIRECTS: usize = 20;
 /// Connects on demand, so that a consumer can mend its link after the client that made it is gone.
 pub struct Cluster {
     pub config: Arc<Config>,
+    /// Entries that the register of groups is known to have, which spares a group's later calls the question.
+    pub registered: RefCell<HashSet<String>>,
     connections: RefCell<HashMap<(Route, Traffic), Opening>>,
     /// The way to the address of the URL that answered last.
     service: RefCell<Option<Route>>,
@@ -40,7 +42,7 @@ type Opening = Shared<LocalBoxFuture<'static, Result<Rc<Connection>, Fault>>>;
 
 impl Cluster {
     pub fn new(config: Arc<Config>) -> Self {
-        Self { config, connections: RefCell::default(), service: RefCell::default() }
+        Self { config, registered: RefCell::default(), connections: RefCell::default(), service: RefCell::default() }
     }
 
     /// A connection to any address of the URL.

@@ -21,6 +21,7 @@ pub fn cases() -> Vec<Case> {
         Case::new("a_second_member_skips_nothing_of_a_new_match", |rig| second_member(rig, "pattern"))
             .when(|broker| broker.patterns),
         case!(a_group_reads_a_topic_made_again_between_its_calls).when(has_groups_on_a_log).when_in_gateway(false),
+        case!(a_group_outlives_its_only_topic).when(has_groups_on_a_log).when_in_gateway(false),
     ];
     let cases = cases.map(|case| case.when(|broker| broker.groups && has_acks(broker)));
     cases.into_iter().chain([case!(the_lag_of_a_missing_group_is_not_found).when(|broker| broker.lag)]).collect()
@@ -100,6 +101,14 @@ fn a_group_reads_a_topic_made_again_between_its_calls(rig: &Rig) {
     rig.life().make_again(&remade);
     publish_until_stored(rig, &remade, 0..6);
     Awaited::in_any_order(0..6).call_until_whole(&request);
+}
+
+fn a_group_outlives_its_only_topic(rig: &Rig) {
+    let place = rig.place(Usage::Shared);
+    visit(&member(rig, &place.consume));
+    rig.life().make_again(&place);
+    publish_until_stored(rig, &place, 0..3);
+    Awaited::in_any_order(0..3).call_until_whole(&member(&rig.with_own_gateway(), &place.consume));
 }
 
 fn the_lag_of_a_missing_group_is_not_found(rig: &Rig) {
