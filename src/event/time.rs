@@ -45,7 +45,7 @@ pub(super) fn now_millis() -> i64 {
 pub(super) fn judge(text: &str) -> Verdict {
     const SECONDS: usize = "0000-00-00T00:00:".len();
     if DateTime::parse_from_rfc3339(text).is_err() {
-        return Verdict::Malformed("must be an RFC 3339 timestamp, such as 2024-05-01T12:00:00Z");
+        return judge_unparsed(text);
     }
     if text.starts_with("0000") {
         return Verdict::Unfit("must not be before the year 1");
@@ -60,4 +60,19 @@ pub(super) fn judge(text: &str) -> Verdict {
         text.replace_range(SECONDS..zone, "59.999999999");
     }
     Verdict::Replace(text)
+}
+
+/// `strftime`'s `%z` writes an offset without its colon.
+#[cold]
+fn judge_unparsed(text: &str) -> Verdict {
+    let halves = text.split_at_checked(text.len().saturating_sub(2));
+    let mended = halves.map(|(hours, minutes)| format!("{hours}:{minutes}"));
+    let has_bare_offset = matches!(text.as_bytes().last_chunk(), Some([b'+' | b'-', _, _, _, _]));
+    match mended.filter(|mended| has_bare_offset && DateTime::parse_from_rfc3339(mended).is_ok()) {
+        None => Verdict::Malformed("must be an RFC 3339 timestamp, such as 2024-05-01T12:00:00Z"),
+        Some(mended) => match judge(&mended) {
+            Verdict::Keep => Verdict::Replace(mended),
+            verdict => verdict,
+        },
+    }
 }
