@@ -9,11 +9,11 @@ use super::clients::{leave_open, work_on_one};
 use super::{FIRST_PARTITIONS, Operator};
 use crate::campaign::check::unreported_gaps;
 use crate::campaign::history::{FaultKind, Ms, Removal, Role};
-use crate::campaign::stage::Stage;
+use crate::campaign::stage::{RETRY_PAUSE, Stage};
 use crate::campaign::target::Target;
 
 /// More than the 20 failed deliveries that a quorum queue allows.
-const SHORT_CALLS: usize = 25;
+const SHORT_CALLS: usize = 30;
 /// For events to gather that an absent reader has not read.
 const GATHERING: Duration = Duration::from_millis(700);
 /// Between two removals, so that it is plain which one a reader is told of. A dead member's events are claimed in 4 s.
@@ -27,12 +27,14 @@ const PATIENCE: Duration = Duration::from_secs(20);
 enum Presence {
     /// Away, and the group has been sent every event but has not acknowledged the last ones.
     LeftOpen,
+    /// Pulsar trims only what the group has acknowledged.
+    OnlyWorkerThere,
     There,
     Away,
 }
 
 impl Presence {
-    const IN_TURN: [Self; 3] = [Self::LeftOpen, Self::There, Self::Away];
+    const IN_TURN: [Self; 4] = [Self::LeftOpen, Self::OnlyWorkerThere, Self::There, Self::Away];
 }
 
 /// Says whether the change came about.
@@ -80,7 +82,8 @@ pub async fn befall(stage: &Stage, operator: &dyn Operator, kind: FaultKind, dic
 async fn arrange(stage: &Stage, kind: FaultKind, presence: Presence, dice: &mut StdRng) {
     let life = &stage.life;
     life.is_away[Role::Reader as usize].set(presence != Presence::There);
-    life.is_away[Role::Worker as usize].set(presence != Presence::There || kind == FaultKind::ShortCalls);
+    let is_worker_away = matches!(presence, Presence::LeftOpen | Presence::Away) || kind == FaultKind::ShortCalls;
+    life.is_away[Role::Worker as usize].set(is_worker_away);
     let have_left = || life.is_away.iter().zip(&life.is_calling).all(|(away, calling)| !(away.get() && calling.get()));
     within_patience(have_left).await;
     sleep(GATHERING).await;
@@ -99,6 +102,8 @@ async fn short_calls(stage: &Stage, dice: &mut StdRng) -> anyhow::Result<()> {
     let mut failure = None;
     let mut worked = 0;
     for _ in 0..2 * SHORT_CALLS {
+        // Until the last member's events are back, the next would be sent others.
+        sleep(RETRY_PAUSE).await;
         match timeout(PATIENCE, work_on_one(stage, dice)).await? {
             Ok(()) if worked + 1 == SHORT_CALLS => return Ok(()),
             Ok(()) => worked += 1,
