@@ -72,9 +72,7 @@ pub trait Fixture: Send + Sync {
     /// The broker's ordinary client. Only a broker in the gateway has none.
     fn peer(&self) -> Option<&dyn Peer>;
 
-    fn life(&self) -> Option<&dyn Life> {
-        None
-    }
+    fn life(&self) -> &dyn Life;
 
     /// Whether subscribing to a `topic` that does not exist is a 502.
     fn refuses_missing_topic(&self) -> bool {

@@ -32,10 +32,10 @@ pub trait Life: Fixture {
         panic!("a broker with positions needs `trim`");
     }
 
-    /// Makes a shared place of the kind that counts failed deliveries, and gives how many it allows.
-    fn create_with_delivery_limit(&self, place: &mut Place) -> Option<u64> {
-        self.create(place);
-        None
+    /// Makes a shared place of the kind that counts failed deliveries, and gives how many it allows, or `None` if the
+    /// broker has no such limit. Needed with acknowledgements.
+    fn create_with_delivery_limit(&self, _place: &mut Place) -> Option<u64> {
+        panic!("a broker with acknowledgements needs `create_with_delivery_limit`");
     }
 
     /// Makes a place that refuses some events. It is shared where the broker has acknowledgements.
@@ -51,14 +51,9 @@ pub trait Life: Fixture {
         String::new()
     }
 
-    /// Starts servers that speak the broker's protocol, and cannot do its job.
+    /// Starts servers that speak the broker's protocol, and cannot do its job. Needed outside the gateway.
     fn unfit_servers(&self) -> Vec<Unfit> {
-        Vec::new()
-    }
-
-    /// The cases that this broker is known to fail. They show as ignored.
-    fn known_faults(&self) -> &'static [&'static str] {
-        &[]
+        panic!("a broker with a server needs `unfit_servers`");
     }
 }
 

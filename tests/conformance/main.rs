@@ -60,23 +60,13 @@ fn trial(area: &str, case: &Case, stand: &Arc<Stand>, transport: Transport) -> T
     let name = format!("{}::{area}::{}{suffix}", stand.name(), case.name);
     let lacks_server = stand.lacks_server();
     let (stand, run) = (Arc::clone(stand), Arc::clone(&case.run));
-    let life_case = (area == "life").then(|| case.name.clone());
     let trial = Trial::ignorable_test(name, move || {
         if stand.driver == Some("io-uring") && !monoio::utils::detect_uring() {
             return Ok(Completion::ignored_with("this machine refuses io_uring"));
         }
         let outcome = failure::catch(|| {
-            let rig = Rig::shared(&stand, transport);
-            match (&life_case, rig.fixture.life()) {
-                (Some(_), None) => Completion::ignored_with("NOT HELD: the fixture has no `Life`"),
-                (Some(name), Some(life)) if life.known_faults().contains(&name.as_str()) => {
-                    Completion::ignored_with("NOT HELD: a known fault")
-                }
-                _ => {
-                    run(&rig);
-                    Completion::Completed
-                }
-            }
+            run(&Rig::shared(&stand, transport));
+            Completion::Completed
         });
         outcome.map_err(|report| format!("{report}{}", stand.recent_log()).into())
     });

@@ -118,7 +118,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn life(&self) -> &dyn Life {
-        self.fixture.life().expect("the fixture has a `Life`")
+        self.fixture.life()
     }
 
     pub fn trimmable_place(&self, usage: Usage) -> Place {

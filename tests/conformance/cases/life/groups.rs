@@ -1,10 +1,8 @@
 //! Once a group has had its 200, it misses nothing that is published to what it selects.
 
-use std::time::Duration;
-
 use serde_json::Value;
 use sluicegate::brokers::{Capabilities, Replay};
-use testkit::{Polled, Request, Subscriber, Transport, eventually, number, sorted, unique};
+use testkit::{Request, Subscriber, Transport, sorted, unique};
 
 use super::reading::{Awaited, publish_until_stored};
 use crate::case::{Case, case, has_acks};
@@ -81,15 +79,7 @@ fn second_member(rig: &Rig, selector: &str) {
     publish_until_stored(rig, &place, 0..3);
     let mut members = [first, member(&elsewhere, &query).subscribe(rig.transport)];
     rig.publish(&place, 3..4);
-    let mut awaited = Awaited::in_any_order(0..4);
-    eventually("the members have every event between them", || {
-        for member in &mut members {
-            while let Polled::Ready(message) = member.poll_message(Duration::from_millis(20)) {
-                awaited.missing.remove(&number(&message.json()));
-            }
-        }
-        awaited.missing.is_empty()
-    });
+    Awaited::in_any_order(0..4).expect_between(&mut members);
 }
 
 fn a_group_reads_a_topic_made_again_between_its_calls(rig: &Rig) {

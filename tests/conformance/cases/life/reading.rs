@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use testkit::{End, PATIENCE, Polled, Request, Subscriber, Transport, eventually, number};
@@ -72,6 +73,18 @@ impl Awaited {
     #[track_caller]
     pub fn expect_whole(mut self, subscriber: &mut Subscriber) {
         assert_eq!(self.read(subscriber), Ok(()), "{:?} never came", self.missing);
+    }
+
+    #[track_caller]
+    pub fn expect_between(mut self, members: &mut [Subscriber]) {
+        eventually("the members have every event between them", || {
+            for member in &mut *members {
+                while let Polled::Ready(message) = member.poll_message(Duration::from_millis(20)) {
+                    self.missing.remove(&number(&message.json()));
+                }
+            }
+            self.missing.is_empty()
+        });
     }
 
     /// Whole, or ended by an error.

@@ -5,7 +5,7 @@ use testkit::{PATIENCE, Polled, Request, Transport, number, numbers, unique};
 
 use super::groups::{member, visit};
 use super::reading::Awaited;
-use crate::case::{Case, has_acks};
+use crate::case::{Case, can_share, case, has_acks};
 use crate::fixture::{Place, Usage};
 use crate::rig::Rig;
 
@@ -19,7 +19,24 @@ pub fn cases() -> Vec<Case> {
         ("one_ack_and_an_orderly_end_loses_nothing", 1, one_ack_in_a_short_call),
         ("taking_one_of_two_topics_loses_nothing", 2, take_one),
     ];
-    calls.map(|(name, topics, call)| Case::new(name, move |rig| come_and_go(rig, topics, call)).when(has_acks)).into()
+    let cases =
+        calls.map(|(name, topics, call)| Case::new(name, move |rig| come_and_go(rig, topics, call)).when(has_acks));
+    cases.into_iter().chain([case!(a_member_that_takes_one_leaves_the_rest_of_a_burst).when(can_share)]).collect()
+}
+
+/// Where nothing can be handed back, the gateway may refuse the call instead.
+fn a_member_that_takes_one_leaves_the_rest_of_a_burst(rig: &Rig) {
+    let place = rig.partitioned_place(Usage::Shared);
+    let mut members = vec![rig.subscribe(&place, "")];
+    match rig.get(&place, "take=1").try_subscribe(rig.transport) {
+        Ok(member) => members.push(member),
+        Err(refusal) => {
+            assert!(!has_acks(rig.broker), "{refusal:?}");
+            assert!(refusal.expect_error(400, "bad_request").contains("take"), "{refusal:?}");
+        }
+    }
+    rig.publish_keyed(&place, 0..40);
+    Awaited::in_any_order(0..40).expect_between(&mut members);
 }
 
 /// Makes more calls than the broker allows failed deliveries, then reads all that is left.
