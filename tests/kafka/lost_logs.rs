@@ -22,7 +22,7 @@ fn expect_told(subscriber: &mut Subscriber, cause: &str) {
 }
 
 fn after(gateway: &Gateway, target: &str, event: &Value) -> testkit::Request {
-    gateway.get(target).option("after", event["position"].as_str().unwrap())
+    gateway.get(target).option("after", event["position"].as_str().expect("a token"))
 }
 
 #[test]

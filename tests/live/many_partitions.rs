@@ -77,7 +77,8 @@ fn expect_rest(gateway: &Gateway, target: &str, blocks: &[Frame], index: usize) 
     let mut expected: Vec<u64> = behind.map(|block| number(&block.json())).collect();
     expected.sort_unstable();
     let request = gateway.get(target).option("take", expected.len());
-    let mut resumed = request.header("Last-Event-ID", blocks[index].id.as_ref().unwrap()).subscribe(Transport::Sse);
+    let mut resumed =
+        request.header("Last-Event-ID", blocks[index].id.as_ref().expect("an id")).subscribe(Transport::Sse);
     assert_eq!(sorted(&resumed.rest()), expected, "after block {index}");
 }
 

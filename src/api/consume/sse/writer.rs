@@ -29,7 +29,7 @@ pub struct Writer {
 #[derive(Clone, Copy, PartialEq)]
 enum Ids {
     Positions,
-    EventIds,
+    Events,
     None,
 }
 
@@ -37,7 +37,7 @@ impl Writer {
     pub fn new(plan: &ConsumePlan, has_positions: bool, ids_need_data: bool) -> Self {
         let ids = match (plan.ids, has_positions) {
             (true, true) => Ids::Positions,
-            (true, false) => Ids::EventIds,
+            (true, false) => Ids::Events,
             (false, _) => Ids::None,
         };
         Self { encoding: Encoding::new(&WITHOUT_ID, plan), ids, ids_need_data, bytes_until_id: 0, without_token: None }
@@ -84,7 +84,7 @@ impl Writer {
     ) -> Result<(), InvalidOption> {
         match self.ids {
             Ids::None => {}
-            Ids::EventIds => write_event_id(&last.event_id(), out),
+            Ids::Events => write_event_id(&last.event_id(), out),
             Ids::Positions if self.bytes_until_id > 0 && is_wide(last) => self.without_token = Some(last.clone()),
             Ids::Positions => {
                 if let Some(token) = last.token()? {
