@@ -91,3 +91,14 @@ fn tenants_with_a_topic_each_may_set_their_group_only_within_a_list() {
     let output = check(&config("options.topic = '${key.tenant}'\nallowed_overrides = 'group'"), &[]);
     assert!(text(&output.stderr).contains("allowed_groups: is required"), "{}", text(&output.stderr));
 }
+
+#[test]
+fn a_topic_from_credentials_that_callers_can_replace_needs_allowed_topics() {
+    for overrides in ["*", "topic", "pattern", "publish_topic"] {
+        let route = format!("options.topic = '${{key.tenant}}.orders'\nallowed_overrides = '{overrides}'");
+        let faults = check(&config(&route), &[]).stderr;
+        assert!(text(&faults).contains("allowed_topics: is required"), "{overrides}: {}", text(&faults));
+        let held = check(&config(&format!("{route}\nallowed_topics = '${{key.tenant}}.*'")), &[]);
+        assert!(held.status.success(), "{overrides}: {}", text(&held.stderr));
+    }
+}

@@ -50,6 +50,7 @@ fn a_uri_keeps_the_escapes_that_it_needs() {
         ("https://x.example/a%20b", "https://x.example/a%20b"),
         ("https://x.example/a%2520b", "https://x.example/a%20b"),
         ("https%3A%2F%2Fx.example%2Fa%20b", "https://x.example/a%20b"),
+        ("https://x.example/a%2Fb?q=a%26b", "https://x.example/a%2Fb?q=a%26b"),
         ("https://x.example/caf%E9", "https://x.example/caf%E9"),
     ];
     for (sent, _) in cases {

@@ -22,6 +22,9 @@ fn a_document_is_the_same_event_in_chunks_of_any_size() {
         (Some("image/png"), PNG.to_vec()),
         (None, PNG.to_vec()),
         (None, b"\n\x03abc\n\x03def".to_vec()),
+        (None, b"%PDF-1.7\n%\xE2\xE3\xCF\xD3\n1 0 obj\n".to_vec()),
+        (None, b"<?xml version=\"1.0\"?>\r\n<a>\r\n</a>".to_vec()),
+        (Some("text/plain"), b"<!DOCTYPE html>\n<p>\n".to_vec()),
         (Some("text/plain"), b"caf\xE9\nau lait".to_vec()),
         (Some("text/csv"), b"a,b\r\n1,2\r\n".to_vec()),
         (Some("application/xml"), b"<a>\n</a>".to_vec()),
@@ -86,8 +89,8 @@ fn a_bad_document_has_the_status_that_it_has_with_a_length_and_stores_nothing() 
 #[test]
 fn an_untyped_file_that_only_begins_as_text_is_not_answered_as_published() {
     let gateway = Gateway::start();
-    let results = in_chunks(&gateway.post("/events?topic=t"), b"%PDF-1.7\n%\xE2\xE3\xCF\xD3\n", 1000).lines();
-    assert_eq!(column(&results, "published"), json!([true, false]));
+    let results = in_chunks(&gateway.post("/events?topic=t"), b"P6 2 1 255\n\0\x01\nabc", 1000).lines();
+    assert_eq!(column(&results, "published"), json!([true, false, false]));
     assert!(description(&results[1]).contains("Content-Type"));
 }
 

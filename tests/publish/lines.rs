@@ -26,7 +26,8 @@ fn a_bad_line_fails_alone_and_is_numbered() {
 fn json_lines_are_read_by_line_under_any_name() {
     let gateway = Gateway::start();
     let names = ["application/x-jsonlines", "application/jsonlines", "text/x-ndjson", "application/stream+json"];
-    for content_type in names.into_iter().chain(["application/vnd.acme+x-ndjson", "application/x-jsonl"]) {
+    let rarer = ["application/vnd.acme+x-ndjson", "application/x-jsonl", "application/jsonlines+json"];
+    for content_type in names.into_iter().chain(rarer) {
         assert_eq!(post(&gateway, content_type).body("1\n2\n").send().published().len(), 2, "{content_type}");
     }
 }
@@ -52,6 +53,21 @@ fn no_piece_of_an_indented_document_is_an_event() {
     let results = post(&gateway, NDJSON).body(body).send().lines();
     assert!(description(&results[4]).contains("failed on line 2") && description(&results[1]).contains("jq -c"));
     assert_eq!(column(&stored(&gateway), "data"), json!([1, 2, 3, 4]));
+}
+
+#[test]
+fn the_error_that_ends_a_piped_stream_is_no_event_of_the_copy() {
+    let gateway = Gateway::start();
+    let error = |code| format!(r#"{{"error":"{code}","error_description":"the cause"}}"#);
+    let output = r#"{"specversion":"1.0","id":"a","source":"/s","type":"t","data":1}"#;
+    for body in [error("position_expired"), format!("{output}\n{}\n", error("unauthorized"))] {
+        let results = post(&gateway, NDJSON).body(body).send().lines();
+        let last = results.last().unwrap();
+        assert!(description(last).contains("incomplete") && description(last).contains("the cause"), "{last}");
+    }
+    post(&gateway, NDJSON).body(format!("2\n{}\n", error("unauthorized"))).send().published();
+    let logged = json!({"error": "unauthorized", "error_description": "the cause"});
+    assert_eq!(column(&stored(&gateway), "data"), json!([1, 2, logged]));
 }
 
 #[test]

@@ -66,12 +66,17 @@ fn decode(value: &[u8], is_uri: bool) -> Option<Cow<'_, str>> {
     let decoded = percent_decode(value).decode_utf8().ok();
     if is_uri
         && value.contains(&b'%')
-        && !decoded.as_deref().is_some_and(uri::is_reference)
+        && (is_unescaped_url(value) || !decoded.as_deref().is_some_and(uri::is_reference))
         && let Some(own) = str::from_utf8(value).ok().filter(|own| uri::is_reference(own) && is_meant_as_is(own))
     {
         return Some(own.into());
     }
     decoded
+}
+
+/// A sender that escapes as the binding says would have left `/` and `&` alone, and written each `%` as `%25`.
+fn is_unescaped_url(uri: &[u8]) -> bool {
+    memchr::memmem::find(uri, b"://").is_some() && memchr::memmem::find(uri, b"%25").is_none()
 }
 
 /// A sender that escapes every `:` and `/` has added the escapes itself.

@@ -50,10 +50,18 @@ fn is_complete(line: &[u8], claims_json: bool) -> bool {
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_start();
     // Plain text may well open a bracket and leave it so.
     let is_unfinished = || claims_json || json::validate(line, None) == Err(InvalidEvent::Unfinished);
-    is_text(line) && !(matches!(line.first(), Some(b'{' | b'[')) && Nesting::is_left_open(line) && is_unfinished())
+    let opens_json = || matches!(line.first(), Some(b'{' | b'[')) && Nesting::is_left_open(line) && is_unfinished();
+    is_text(line) && !opens_json() && (claims_json || !is_preamble(line.trim_ascii_end()))
+}
+
+/// The first line of a PDF, or of XML or HTML over many lines.
+fn is_preamble(line: &[u8]) -> bool {
+    let starts = |start: &[u8]| line.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let is_one_tag = || memchr::memrchr(b'<', line) == Some(0);
+    starts(b"%PDF-") || ((starts(b"<?xml") || starts(b"<!doctype")) && is_one_tag())
 }
 
 /// Logs have escapes for their colours, so those count as text.
-fn has_binary_bytes(bytes: &[u8]) -> bool {
+pub fn has_binary_bytes(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |found, byte| found | (*byte < b' ' && !byte.is_ascii_whitespace() && *byte != 0x1b))
 }

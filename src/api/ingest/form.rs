@@ -58,7 +58,7 @@ impl Kind {
             media if media.is(BATCH) => Self::Batch,
             media if media.is("application/vnd.cloud-apim-event-broker+json") => Self::Envelope,
             media if JSON_LINES.iter().any(|name| media.syntax().eq_ignore_ascii_case(name)) => Self::EventOrJson,
-            media if media.is("application/stream+json") => Self::EventOrJson,
+            media if media.is("application/stream+json") || media.is("application/jsonlines+json") => Self::EventOrJson,
             _ => Self::Data,
         }
     }

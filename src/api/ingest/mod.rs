@@ -12,6 +12,7 @@ mod envelope;
 mod first_line;
 mod form;
 mod lines;
+mod piped;
 mod reader;
 mod source;
 #[cfg(test)]

@@ -7,9 +7,10 @@ use bytes::{Buf, Bytes};
 use futures_util::future::LocalBoxFuture;
 
 use super::envelope::{self, Envelopes};
-use super::first_line::is_text;
+use super::first_line::{has_binary_bytes, is_text};
 use super::form::{Form, Framing, Kind};
 use super::lines::BYTE_ORDER_MARK;
+use super::piped;
 use crate::api::Call;
 use crate::brokers::Destination;
 use crate::engine::publish::{Ingested, Place, PublishPlan, Reason, Rejection, aside};
@@ -32,8 +33,12 @@ pub struct Reader<'a> {
     envelopes: Envelopes<'a>,
     /// The documents are JSON, so white space and a byte-order mark mean nothing.
     is_json: bool,
-    /// Only the first line has said that this untyped body is lines of text, and a PDF begins so too.
+    /// Only the first line has said that this untyped body is lines of text, and some images begin so too.
     may_be_binary: bool,
+    /// A line has shown that it is a binary file, so whatever looks like text from there on is a piece of that.
+    is_binary: bool,
+    /// The first line is as a consumer gets it.
+    is_copy: bool,
     /// The line that began a JSON value and did not end it, while the lines after it are indented.
     left_open: Option<NonZeroU64>,
     array: Option<Array>,
@@ -71,6 +76,8 @@ impl<'a> Reader<'a> {
             may_be_binary: form.framing == Framing::LikelyLines
                 && form.kind == Kind::Data
                 && form.given.content_type.is_none(),
+            is_binary: false,
+            is_copy: false,
             left_open: None,
             array: None,
             survey: None,
@@ -128,7 +135,13 @@ impl<'a> Reader<'a> {
         }
         let event = match self.form.kind {
             Kind::Event => self.encoder.event(&document),
-            Kind::EventOrJson if line.is_some() => self.encoder.event_or_json(document),
+            Kind::EventOrJson if line.is_some() => {
+                self.is_copy |= line == Some(NonZeroU64::MIN) && piped::starts_output(&document);
+                if let Some(rejection) = piped::refuse_notice(&document, self.is_copy) {
+                    return Some(Ingested { event: Err(rejection), place });
+                }
+                self.encoder.event_or_json(document)
+            }
             Kind::EventOrJson => self.whole_ndjson(document),
             Kind::Data if document.is_empty() && self.may_lack_data() => self.encoder.data(None),
             Kind::Data => self.encoder.data(Some(document)),
@@ -180,12 +193,13 @@ impl<'a> Reader<'a> {
     /// A line that is valid by itself may be a piece of something larger.
     fn refuse_fragment(&mut self, line: &[u8]) -> Option<Rejection> {
         self.left_open.take_if(|_| !line.starts_with(b" ") && !line.starts_with(b"\t"));
+        self.is_binary |= self.may_be_binary && has_binary_bytes(line);
         match self.left_open {
             Some(first) => Some(Rejection::invalid(format!(
                 "the line is indented, so it is taken for part of the document that failed on line {first}{HINT}"
             ))),
-            None if self.may_be_binary && !is_text(line) => Some(Rejection::invalid(
-                "the line is not UTF-8 text, and the lines before it were published as text; to send a file in \
+            None if self.is_binary || (self.may_be_binary && !is_text(line)) => Some(Rejection::invalid(
+                "the body is not all UTF-8 text, though its first lines were published as text; to send a file in \
                  chunks, give it a Content-Type or pass lines=false",
             )),
             None => None,

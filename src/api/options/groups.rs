@@ -1,4 +1,4 @@
-//! Keeps one tenant out of another's groups.
+//! Keeps one tenant out of another's groups, and finds the routes that would let it into those or its topics.
 
 use super::values::Values;
 use super::{Resolver, Side, table};
@@ -24,6 +24,21 @@ pub fn tenants_share_groups(route: &Route) -> bool {
         && from_credentials().all(|default| default.spec.name != "group")
         && settable().any(|spec| spec.name == "group")
         && !settable().any(table::says_where)
+}
+
+/// Whether a default gives each tenant a topic of its own, and yet nothing holds a caller to it.
+pub fn tenants_share_topics(route: &Route) -> bool {
+    let broker = route.connection.capabilities();
+    let is_open = |side| {
+        let mut own = route.defaults.on(side).filter(|default| default.value.uses_credentials());
+        let settable = || table::available(broker, side).filter(|spec| route.allowed_overrides.allows(spec.name));
+        own.any(|default| {
+            table::says_where(default.spec)
+                && settable()
+                    .any(|spec| table::is_place(spec) || [default.spec.name, "publish_topic"].contains(&spec.name))
+        })
+    };
+    route.allowed_topics.is_empty() && route.allow.sides().any(is_open)
 }
 
 impl Resolver<'_> {

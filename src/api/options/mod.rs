@@ -15,7 +15,7 @@ mod values;
 
 pub use defaults::{Defaults, Layer, Overrides};
 pub(super) use given::{ACCESS_TOKEN, LAST_EVENT_ID};
-pub use groups::tenants_share_groups;
+pub use groups::{tenants_share_groups, tenants_share_topics};
 pub use resolve::try_defaults;
 pub use table::{Side, available};
 pub use unused::unused_defaults;

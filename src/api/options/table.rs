@@ -119,7 +119,7 @@ pub(super) fn says_where(spec: &OptionSpec) -> bool {
     is_place(spec) || spec.kind == OptionKind::PlacePart
 }
 
-fn is_place(spec: &OptionSpec) -> bool {
+pub(super) fn is_place(spec: &OptionSpec) -> bool {
     spec.kind == OptionKind::Place || matches!(spec.name, "topic" | "topics" | "pattern" | "partitions")
 }
 

@@ -9,7 +9,9 @@ use super::connections::{self, Configured, Connections};
 use super::values::{name_fault, strings};
 use super::{Versions, access, options};
 use crate::api::access::Rights;
-use crate::api::options::{Layer, Overrides, Side, tenants_share_groups, try_defaults, unused_defaults};
+use crate::api::options::{
+    Layer, Overrides, Side, tenants_share_groups, tenants_share_topics, try_defaults, unused_defaults,
+};
 use crate::api::route::{AllowedTopics, PathPattern, Route, Template, Variable};
 use crate::api::{RouteTraffic, is_reserved};
 use crate::brokers::Settings;
@@ -116,6 +118,7 @@ impl Reader<'_> {
         };
         if is_good && !route.paths.is_empty() {
             check_usable(table, &route);
+            check_topics(table, &route);
             check_groups(table, &route);
         }
         Some(route)
@@ -174,6 +177,13 @@ fn read_globs(
         glob.map_err(|fault| table.fault(key, fault)).ok()
     };
     globs.iter().filter_map(read).collect()
+}
+
+fn check_topics(table: &Settings, route: &Route) {
+    if tenants_share_topics(route) {
+        let reason = "the topic comes from credentials, and callers could set another tenant's in its place";
+        table.fault("allowed_topics", format!("is required: {reason}"));
+    }
 }
 
 fn check_groups(table: &Settings, route: &Route) {
