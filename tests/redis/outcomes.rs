@@ -38,6 +38,16 @@ fn a_header_that_would_pass_for_the_data_fails_only_its_own_event() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn a_null_header_is_not_stored_as_an_empty_one() {
+    let gateway = gateway(&streams_url(), "");
+    let event = json!({"specversion": "1.0", "id": "1", "source": "/", "type": "t", "headers": r#"[["trace",null]]"#});
+    let request = gateway.post(&format!("/events?stream={}", unique("outcomes")));
+    let response = request.content_type("application/cloudevents+json").body(event.to_string()).send();
+    assert!(response.expect_error(400, "bad_request").contains("null"));
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn many_batches_in_flight_keep_their_order() {
     let (gateway, stream) = (gateway(&streams_url(), ""), unique("outcomes"));
     let id = |result: &Value| -> Vec<u64> {

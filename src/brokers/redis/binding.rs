@@ -12,7 +12,7 @@ use crate::event::{Message, Origin};
 const PREFIX: &str = "ce_";
 const DATA: &str = "data";
 
-/// Appends the fields of an `XADD`. A field cannot be null, so a null header becomes an empty one.
+/// Appends the fields of an `XADD`.
 pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static str> {
     if let Some(content_type) = message.content_type() {
         command.arg("content-type").arg(content_type);
@@ -24,7 +24,7 @@ pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static
         if name == DATA {
             return Err("a header cannot be named `data` on Redis streams, where that field holds the event's data");
         }
-        command.arg(name).arg(value.unwrap_or_default());
+        command.arg(name).arg(value.ok_or("a header cannot be null on Redis streams, whose fields always have a value")?);
     }
     // Last, since of two fields with one name the later is the attribute.
     let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
