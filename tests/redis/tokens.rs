@@ -9,6 +9,10 @@ fn after(gateway: &Gateway, stream: &str, token: &str) -> Request {
     gateway.get("/events").option("stream", stream).option("after", token)
 }
 
+fn start_token(gateway: &Gateway, stream: &str) -> String {
+    gateway.subscribe(Transport::Sse, &format!("/events?stream={stream}")).frame().id.expect("the id of the start")
+}
+
 #[test]
 #[ignore = "needs Redis"]
 fn released_tokens_resume() {
@@ -45,6 +49,39 @@ fn the_token_of_a_start_expires_with_its_stream() {
     redis_cli().run(&format!("DEL {stream}"));
     publish(&gateway, &stream, 5..11);
     after(&gateway, &stream, &token).option("take", 1).send().expect_error(410, "position_expired");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_token_of_an_end_expires_although_a_new_stream_is_trimmed_to_its_count() {
+    for is_emptied in [false, true] {
+        let (gateway, stream) = (gateway(&streams_url(), "share_feeds = false"), unique("tokens"));
+        publish(&gateway, &stream, 0..1);
+        if is_emptied {
+            redis_cli().run(&format!("XTRIM {stream} MAXLEN 0"));
+        }
+        let token = start_token(&gateway, &stream);
+        publish(&gateway, &stream, 1..3);
+        redis_cli().run(&format!("DEL {stream}"));
+        publish(&gateway, &stream, 3..5);
+        redis_cli().run(&format!("XTRIM {stream} MAXLEN 1"));
+        after(&gateway, &stream, &token).option("take", 1).send().expect_error(410, "position_expired");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_token_of_an_end_resumes_only_behind_the_same_entry() {
+    let (gateway, stream) = (gateway(&streams_url(), "share_feeds = false"), unique("tokens"));
+    let add = |id: u64, number: u64| redis_cli().run(&format!("XADD {stream} {id}-0 data {number}"));
+    add(1, 0);
+    let resume = after(&gateway, &stream, &start_token(&gateway, &stream)).option("take", 1);
+    add(2, 1);
+    assert_eq!(numbers(&resume.send().lines()), [1]);
+    redis_cli().run(&format!("DEL {stream}"));
+    add(1, 2);
+    add(2, 3);
+    resume.send().expect_error(410, "position_expired");
 }
 
 #[test]

@@ -12,7 +12,7 @@ const AFTER: u64 = 1 << 48;
 /// A checksum tells an entry from one with the same id in a stream that was made again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Point {
-    /// Where a subscription began with nothing to read. The entry before it may be gone already, so it has a count.
+    /// Where a subscription began with no entry on either side to name, so it has a count.
     Start { next: EntryId, behind: u64 },
     /// Where a subscription began, by the first entry that it had to read.
     Before { id: EntryId, checksum: u32 },

@@ -71,6 +71,11 @@ impl Place {
         };
         let place = Self { next, behind, extent: *extent };
         place.check(stream)?;
+        // A later stream of this name can be trimmed to the same count, so it takes a trace of the entry before.
+        let is_traced = next >= extent.first || next.previous() == extent.last_deleted;
+        if behind > 0 && !is_traced {
+            return Err(expired(stream, next.previous()));
+        }
         Ok(place.recounted())
     }
 
@@ -143,11 +148,16 @@ mod tests {
     }
 
     #[test]
-    fn the_start_of_an_emptied_stream_stays_good_until_a_later_entry_is_gone() {
+    fn the_start_of_an_emptied_stream_needs_a_trace_of_its_last_entry() {
         let stream: Arc<str> = "s".into();
         let cursor = Place::at(&Start::Latest, &stream, &extent(4, 3)).unwrap().start_cursor();
         let start = Start::After([(lane(&stream), cursor)].into());
-        assert!(Place::at(&start, &stream, &extent(4, 6)).is_ok());
-        assert!(matches!(Place::at(&start, &stream, &extent(5, 6)), Err(BrokerError::PositionExpired(_))));
+        let deleted = |extent| Extent { last_deleted: id(3), ..extent };
+        for same in [extent(4, 3), deleted(extent(4, 6))] {
+            assert!(Place::at(&start, &stream, &same).is_ok());
+        }
+        for doubtful in [extent(4, 6), extent(5, 6), deleted(extent(5, 6))] {
+            assert!(matches!(Place::at(&start, &stream, &doubtful), Err(BrokerError::PositionExpired(_))));
+        }
     }
 }

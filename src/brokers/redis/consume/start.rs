@@ -23,12 +23,13 @@ pub async fn locate(
     let starts = topics.map(async |topic| {
         let stream = Arc::from(topic.as_str());
         let (place, lane) = (Place::at(start, &stream, &Extent::of(session, topic).await?)?, lane(&stream));
-        if let Start::After(position) = start
-            && let Some((id, checksum)) = position.get(&lane).and_then(|cursor| Point::from(*cursor).entry())
-        {
+        let given = if let Start::After(position) = start { position.get(&lane).copied() } else { None };
+        if let Some((id, checksum)) = given.and_then(|cursor| Point::from(cursor).entry()) {
             check_entry(session, topic, id, checksum, &place.extent).await?;
         }
-        Ok::<_, BrokerError>(((stream, place), (lane, cursor_at(session, topic, place).await?)))
+        // One point has several forms, and a position never moves back.
+        let cursor = cursor_at(session, topic, place).await?.max(given.unwrap_or_default());
+        Ok::<_, BrokerError>(((stream, place), (lane, cursor)))
     });
     Ok(try_join_all(starts).await?.into_iter().unzip())
 }
@@ -48,7 +49,7 @@ async fn check_entry(
     if is_same_stream { Ok(()) } else { Err(replaced(stream)) }
 }
 
-/// In mid-stream the count is only a lower bound, which a stream that was made again would meet too.
+/// It names an entry where there is one, since a stream that was made again can meet a count too.
 async fn cursor_at(session: &Rc<Session>, stream: &str, place: Place) -> Result<Cursor, BrokerError> {
     if place.next < place.extent.end
         && let Some(entry) = first_from(session, stream, place.next).await?
@@ -56,6 +57,12 @@ async fn cursor_at(session: &Rc<Session>, stream: &str, place: Place) -> Result<
         && place.after(&[], stream, &Extent::of(session, stream).await?).is_ok()
     {
         return Ok(Point::Before { id: entry.id, checksum: entry.checksum() }.into());
+    }
+    if place.next == place.extent.end
+        && let Some(entry) = first_from(session, stream, place.next.previous()).await?
+        && entry.id.next() == place.next
+    {
+        return Ok(Point::After { id: entry.id, checksum: Some(entry.checksum()) }.into());
     }
     Ok(place.start_cursor())
 }
