@@ -1,4 +1,4 @@
-//! A group is told of every entry that it has missed, once, and of no other.
+//! A group is told of every entry that it has missed, and of no other.
 
 use std::time::Duration;
 
@@ -30,6 +30,12 @@ fn expect_told(subscriber: &mut Subscriber) {
     assert_eq!((errors, end), (vec![json!("position_expired")], End::Cut), "{frames:?}");
 }
 
+/// In the order in which a member reads them.
+fn two_streams() -> [String; 2] {
+    let stem = unique("losses");
+    ["a", "b"].map(|name| format!("{stem}-{name}"))
+}
+
 fn id(result: &Value) -> &str {
     result["details"]["id"].as_str().expect("an entry id")
 }
@@ -44,6 +50,7 @@ fn a_connected_member_is_told_before_the_first_entry_behind_a_gap() {
     let burst = "for n = 3, 99 do redis.call('XADD', KEYS[1], 'MAXLEN', 2, '*', 'data', n) end";
     redis_cli().run_words(["EVAL", burst, "1", &stream].map(str::as_bytes));
     expect_told(&mut member);
+    expect_told(&mut join(&gateway, &stream, ""));
     assert_eq!(take(&gateway, &stream, 2), [98, 99]);
 }
 
@@ -131,13 +138,16 @@ fn a_named_member_is_told_of_its_own_trimmed_entries() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn a_group_whose_stream_was_deleted_is_told_once_and_reads_the_new_one_whole() {
+fn a_group_whose_stream_was_deleted_is_told_and_reads_the_new_one_whole() {
     for is_connected in [false, true] {
         let (gateway, stream) = start("");
         let member = is_connected.then(|| join(&gateway, &stream, ""));
         redis_cli().run(&format!("DEL {stream}"));
         publish(&gateway, &stream, 0..3);
-        expect_told(&mut member.unwrap_or_else(|| join(&gateway, &stream, "")));
+        if let Some(mut member) = member {
+            expect_told(&mut member);
+        }
+        expect_told(&mut join(&gateway, &stream, ""));
         assert_eq!(take(&gateway, &stream, 3), [0, 1, 2]);
     }
 }
@@ -156,6 +166,114 @@ fn latest_holds_only_for_a_group_that_is_on_none_of_its_streams() {
     let mut newcomer = gateway.subscribe(Transport::Ndjson, &format!("/events?topics={both}&group=h"));
     publish(&gateway, &new, 3..4);
     expect_events(&mut newcomer, 3..4);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_loss_is_told_before_the_events_of_another_stream() {
+    let (gateway, [a, b]) = (gateway(&streams_url(), ""), two_streams());
+    let both = format!("{a},{b}");
+    join(&gateway, &both, "duration=1").rest();
+    publish(&gateway, &a, 0..3);
+    publish(&gateway, &b, 10..20);
+    redis_cli().run(&format!("XTRIM {b} MAXLEN 2"));
+    expect_told(&mut join(&gateway, &both, "acks=next"));
+    assert_eq!(sorted(&join(&gateway, &both, "take=5").rest()), [0, 1, 2, 18, 19]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_loss_outlasts_a_member_that_finds_it_and_leaves_untold() {
+    let overrun = "for n = 10, 19 do redis.call('XADD', KEYS[2], 'MAXLEN', 2, '*', 'data', n) end";
+    let leavers = [(Transport::Ndjson, "acks=next"), (Transport::WebSocket, "acks=client&take=1")];
+    let delete = "redis.call('DEL', KEYS[2])";
+    let flush = "redis.call('DEL', KEYS[2], KEYS[2] .. ':sluicegate-group:g')";
+    for (loss, left) in [(overrun, vec![0, 18, 19]), (delete, vec![0]), (flush, vec![0])] {
+        for (transport, options) in leavers {
+            let (gateway, [a, b]) = (gateway(&streams_url(), ""), two_streams());
+            let both = format!("{a},{b}");
+            let mut member = gateway.subscribe(transport, &format!("/events?topics={both}&group=g&{options}"));
+            // One read finds both the event and the loss.
+            let script = format!("redis.call('XADD', KEYS[1], '*', 'data', 0) {loss}");
+            redis_cli().run_words(["EVAL", &script, "2", &a, &b].map(str::as_bytes));
+            member.event();
+            if matches!(transport, Transport::WebSocket) {
+                member.close();
+            } else {
+                drop(member);
+            }
+            expect_told(&mut join(&gateway, &both, ""));
+            assert_eq!(sorted(&join(&gateway, &both, &format!("take={}", left.len())).rest()), left, "{options}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn trimmed_pending_entries_outlast_a_member_that_never_reads_its_error() {
+    let (gateway, stream) = start("claim_min_idle_ms = 100");
+    let member = join(&gateway, &stream, "");
+    let abandon = "redis.call('XADD', KEYS[1], '*', 'data', 0) \
+        redis.call('XREADGROUP', 'GROUP', 'g', 'other', 'STREAMS', KEYS[1], '>') \
+        redis.call('XTRIM', KEYS[1], 'MAXLEN', 0)";
+    redis_cli().run_words(["EVAL", abandon, "1", &stream].map(str::as_bytes));
+    gateway.wait_for_log("had not acknowledged");
+    drop(member);
+    expect_told(&mut join(&gateway, &stream, ""));
+    publish(&gateway, &stream, 1..2);
+    assert_eq!(take(&gateway, &stream, 1), [1]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_command_that_adds_a_stream_with_a_loss_is_refused_once() {
+    let (gateway, stream) = start("");
+    publish(&gateway, &stream, 0..5);
+    redis_cli().run(&format!("XTRIM {stream} MAXLEN 2"));
+    let target = format!("/events?stream={}&group=g&control=true", unique("losses"));
+    let mut member = gateway.subscribe(Transport::WebSocket, &target);
+    let subscribe = json!({"subscribe": {"topics": [stream]}});
+    assert_eq!(member.command(&subscribe)["error"], "position_expired");
+    member.command_ok(&subscribe);
+    expect_events(&mut member, 3..5);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_time_or_an_id_places_only_a_group_that_is_new_as_a_whole() {
+    for option in ["from_timestamp", "from_id"] {
+        let ((gateway, old), new) = (start(""), unique("losses"));
+        let both = format!("{old},{new}");
+        let make = |stream: &str, first: u64| {
+            redis_cli().run(&format!("XADD {stream} 1000-0 data {first}"));
+            redis_cli().run(&format!("XADD {stream} 3000-0 data {}", first + 1));
+        };
+        let options = format!("{option}=2000&take=2");
+        make(&new, 0);
+        assert_eq!(numbers(&join(&gateway, &both, &options).rest()), [0, 1], "{option}");
+
+        redis_cli().run(&format!("DEL {old}"));
+        make(&old, 2);
+        expect_told(&mut join(&gateway, &old, &options));
+        assert_eq!(numbers(&join(&gateway, &old, &options).rest()), [2, 3], "{option}");
+
+        let newcomer = gateway.get(&format!("/events?topics={both}&group=h&{options}"));
+        assert_eq!(sorted(&newcomer.send().lines()), [1, 3], "{option}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_group_is_remembered_until_it_is_deleted_with_its_key() {
+    let (gateway, stream) = start("");
+    let key = format!("{stream}:sluicegate-group:g");
+    assert_eq!(redis_cli().run(&format!("TTL {key}")), -1);
+    publish(&gateway, &stream, 0..1);
+    redis_cli().run(&format!("XGROUP DESTROY {stream} g"));
+    redis_cli().run(&format!("DEL {key}"));
+    let mut newcomer = join(&gateway, &stream, "");
+    publish(&gateway, &stream, 1..2);
+    expect_events(&mut newcomer, 1..2);
 }
 
 #[test]

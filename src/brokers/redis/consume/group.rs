@@ -8,11 +8,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::holdings::Attempt;
-use super::marker::{self, Marker};
-use super::member::{Loss, Member};
+use super::loss::Losses;
+use super::member::Member;
 use super::membership::{self, Arrival};
 use super::reader::{Reader, Reading, hand_over};
 use crate::brokers::redis::entry::EntryId;
@@ -24,7 +24,10 @@ const RENEWALS: u32 = 4;
 
 pub struct GroupConsumer {
     member: Rc<Member>,
-    is_named: bool,
+    /// What the group had lost when this member joined, which then reads nothing.
+    losses: Option<Losses>,
+    /// A fetch has answered with `losses`.
+    has_told: bool,
     /// Every stream that was ever read, for the group lists the member on each.
     joined: BTreeSet<Arc<str>>,
     gathering: Option<Reading<()>>,
@@ -40,28 +43,29 @@ impl GroupConsumer {
         interest: &Interest,
         claim_min_idle: Duration,
     ) -> Result<Self, BrokerError> {
-        let given_name = interest.options.text("consumer");
-        let name = given_name.map_or_else(membership::nameless_member, str::to_owned);
         let mut consumer = Self {
-            member: Rc::new(Member::new(reader, group, name, claim_min_idle)),
-            is_named: given_name.is_some(),
+            member: Rc::new(Member::new(reader, group, interest.options.text("consumer"), claim_min_idle)),
+            losses: None,
+            has_told: false,
             joined: BTreeSet::new(),
             gathering: None,
             unconfirmed_acks: VecDeque::new(),
             remaining: interest.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX),
         };
-        consumer.select(&interest.selection, Arrival::Join(&interest.start)).await?;
+        consumer.losses = consumer.select(&interest.selection, Arrival::Join(&interest.start)).await?;
         spawn_local(keep_renewing(Rc::downgrade(&consumer.member), claim_min_idle / RENEWALS));
         Ok(consumer)
     }
 
-    async fn select(&mut self, selection: &Selection, arrival: Arrival<'_>) -> Result<(), BrokerError> {
+    /// Where it finds losses, the selection stays as it was.
+    async fn select(&mut self, selection: &Selection, arrival: Arrival<'_>) -> Result<Option<Losses>, BrokerError> {
         let member = Rc::clone(&self.member);
         let wanted: BTreeSet<Arc<str>> = selection.topics.iter().map(|topic| topic.as_str().into()).collect();
         let added: Vec<Arc<str>> =
             wanted.difference(&member.streams.borrow().iter().cloned().collect()).cloned().collect();
-        if let Some(stream) = membership::create(&member.reader.shared, &added, &member.group, arrival).await? {
-            member.note_loss(&stream, Loss::Deleted);
+        membership::create(&member.reader.shared, &added, &member.group, arrival).await?;
+        if let Some(losses) = Losses::find(&member, &added).await? {
+            return Ok(Some(losses));
         }
         for stream in &added {
             membership::forget_idle(&member.reader.shared, stream, &member.group, member.claim_min_idle).await?;
@@ -72,14 +76,15 @@ impl GroupConsumer {
         let (kept, unwanted): (VecDeque<_>, _) = member.ready.take().into_iter().partition(|it| is_wanted(it.tag));
         member.ready.replace(kept);
         member.inherited.borrow_mut().retain(|(stream, _)| wanted.contains(stream));
-        if self.is_named {
+        if member.is_named {
             member.inherited.borrow_mut().extend(added.iter().map(|stream| (Arc::clone(stream), EntryId::default())));
         }
         member.claim_soon();
         self.joined.extend(added);
         member.streams.replace(Vec::from_iter(wanted));
         member.caught_up.set(None);
-        self.give_back(&unwanted.iter().map(|delivery| delivery.tag).collect::<Vec<_>>(), Attempt::Unsent).await
+        self.give_back(&unwanted.iter().map(|delivery| delivery.tag).collect::<Vec<_>>(), Attempt::Unsent).await?;
+        Ok(None)
     }
 
     /// A read in flight may yet make entries pending, so it is seen to its end and not dropped.
@@ -98,6 +103,10 @@ impl GroupConsumer {
 #[async_trait(?Send)]
 impl Consumer for GroupConsumer {
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        if let Some(losses) = &self.losses {
+            self.has_told = true;
+            return Err(losses.error.clone());
+        }
         if self.member.streams.borrow().is_empty() {
             return Err(self.member.reader.session.lost().await);
         }
@@ -141,10 +150,19 @@ impl Consumer for GroupConsumer {
     }
 
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
-        self.select(&selection, Arrival::Command).await.map(|()| Position::new())
+        if let Some(losses) = &self.losses {
+            return Err(losses.error.clone());
+        }
+        match self.select(&selection, Arrival::Command).await? {
+            Some(losses) => Err(losses.write_off(&self.member).await),
+            None => Ok(Position::new()),
+        }
     }
 
     async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
+        if let Some(losses) = self.losses.take() {
+            return Err(if self.has_told { losses.write_off(&self.member).await } else { losses.error });
+        }
         // What a failed read made pending is unknown here, and is claimed once it has been idle.
         let _ = self.stop_gathering().await;
         let unsent = HashSet::<Tag>::from_iter(self.member.ready.take().iter().map(|delivery| delivery.tag));
@@ -167,7 +185,6 @@ impl Consumer for GroupConsumer {
 
 /// Runs beside the consumer, which a slow client may leave alone for hours.
 async fn keep_renewing(member: Weak<Member>, period: Duration) {
-    let mut marked = Instant::now();
     loop {
         sleep(period).await;
         let Some(member) = member.upgrade() else { return };
@@ -175,13 +192,6 @@ async fn keep_renewing(member: Weak<Member>, period: Duration) {
         if let Err(error) = member.reader.shared.run(commands).await {
             tracing::warn!(group = member.group, %error, "cannot renew pending entries; they may be delivered again");
             return;
-        }
-        if marked.elapsed() > marker::REFRESH_PERIOD {
-            marked = Instant::now();
-            let streams = member.streams.borrow().clone();
-            for stream in streams {
-                Marker::Joined.write(&member.reader.shared, &stream, &member.group).await;
-            }
         }
     }
 }

@@ -9,10 +9,10 @@ use redis::Value;
 use tokio::time::Instant;
 
 use super::holdings::{Held, Holdings, was_seen};
-use super::marker::Marker;
-use super::membership;
+use super::loss::Loss;
 use super::reader::Reader;
 use super::scripts::{CLAIM, READ};
+use super::{marker, membership};
 use crate::brokers::redis::binding;
 use crate::brokers::redis::entry::{Entry, EntryId};
 use crate::brokers::redis::session::{parse, unexpected_answer};
@@ -25,6 +25,8 @@ pub struct Member {
     pub reader: Reader,
     pub group: String,
     pub name: String,
+    /// The caller chose the name, so entries may be pending under it.
+    pub is_named: bool,
     pub claim_min_idle: Duration,
     pub streams: RefCell<Vec<Arc<str>>>,
     pub holdings: RefCell<Holdings>,
@@ -39,23 +41,18 @@ pub struct Member {
     next_claim: Cell<Option<Instant>>,
 }
 
-/// What a group has missed on a stream.
-pub enum Loss {
-    Deleted,
-    Unread,
-    Unacknowledged(u64),
-}
-
 /// A row of `XPENDING`: the entry, its owner, its idle time and how often it was delivered.
 type Pending = (EntryId, Vec<u8>, u64, u64);
 
 impl Member {
-    pub fn new(reader: Reader, group: &str, name: String, claim_min_idle: Duration) -> Self {
+    pub fn new(reader: Reader, group: &str, given_name: Option<&str>, claim_min_idle: Duration) -> Self {
+        let name = given_name.map_or_else(membership::nameless_member, str::to_owned);
         Self {
             reader,
             group: group.to_owned(),
             holdings: RefCell::new(Holdings::new(group, &name)),
             name,
+            is_named: given_name.is_some(),
             claim_min_idle,
             streams: RefCell::default(),
             ready: RefCell::default(),
@@ -85,19 +82,8 @@ impl Member {
         self.next_claim.set(Some(Instant::now()));
     }
 
-    /// Redis shows a loss to one member only, so it is logged too: that member's client may have gone.
-    pub fn note_loss(&self, stream: &str, loss: Loss) {
-        let group = &self.group;
-        let text = match loss {
-            Loss::Deleted => format!("the stream `{stream}`, or the group `{group}` on it, was deleted"),
-            Loss::Unread => format!("the stream `{stream}` was trimmed past the position of the group `{group}`"),
-            Loss::Unacknowledged(count) => {
-                format!("the stream `{stream}` was trimmed past {count} entries that `{group}` had not acknowledged")
-            }
-        };
-        tracing::warn!(cause = text, "a group may have missed events");
-        let text = format!("{text}; the next call goes on with the entries that are left");
-        self.loss.borrow_mut().get_or_insert(BrokerError::PositionExpired(text));
+    fn note_loss(&self, stream: &str, loss: Loss) {
+        self.loss.borrow_mut().get_or_insert_with(|| loss.report(stream, &self.group));
     }
 
     pub fn check_whole(&self) -> Result<(), BrokerError> {
@@ -144,7 +130,8 @@ impl Member {
                 "" => {}
                 "deleted" => {
                     self.note_loss(stream, Loss::Deleted);
-                    Marker::DeletionReported.write(session, stream, &self.group).await;
+                    // A flush takes the marker too.
+                    marker::write(session, stream, &self.group).await;
                 }
                 _ => self.note_loss(stream, Loss::Unread),
             }
@@ -192,6 +179,6 @@ impl Member {
     }
 }
 
-fn names(streams: &[Arc<str>]) -> Vec<&str> {
+pub fn names(streams: &[Arc<str>]) -> Vec<&str> {
     streams.iter().map(|stream| &**stream).collect()
 }

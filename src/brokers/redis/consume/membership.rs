@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::marker::Marker;
+use super::marker;
 use super::place::Place;
 use super::scripts::{CREATE, FORGET};
 use crate::brokers::redis::entry::EntryId;
@@ -30,39 +30,40 @@ pub fn nameless_member() -> String {
     format!("{NAMELESS}{}", Uuid::new_v4().simple())
 }
 
-/// Creates the group, and the streams, where they are missing. Gives a stream from which the group
-/// had been deleted, unless a member has been told.
+/// Creates the group, and the streams, where it has never been. Where it was deleted it stays missing, which is
+/// the record of that loss.
 pub async fn create(
     session: &Rc<Session>,
     streams: &[Arc<str>],
     group: &str,
     arrival: Arrival<'_>,
-) -> Result<Option<Arc<str>>, BrokerError> {
+) -> Result<(), BrokerError> {
     // Markers are read before the group is created and written after, so one that another member
     // has just written comes with a group that exists.
-    let mut markers = Vec::with_capacity(streams.len());
+    let mut has_been_on = Vec::with_capacity(streams.len());
     for stream in streams {
-        markers.push(Marker::read(session, stream, group).await?);
+        let is_marked = marker::exists(session, stream, group).await?;
+        has_been_on.push(is_marked || GroupState::of(session, stream, group).await?.is_some());
     }
-    let was_on_any = markers.iter().any(|marker| *marker != Marker::Absent);
+    let start = match arrival {
+        Arrival::Join(_) if has_been_on.contains(&true) => &Start::Earliest,
+        Arrival::Join(start) => start,
+        Arrival::Command => &Start::Latest,
+    };
     let mut command = CREATE.on(&Vec::from_iter(streams.iter().map(|stream| &**stream)), group, "");
-    command.arg(u8::from(matches!(arrival, Arrival::Join(Start::Latest))));
-    for (stream, marker) in streams.iter().zip(&markers) {
-        let start = match arrival {
-            Arrival::Join(Start::Latest) if was_on_any => &Start::Earliest,
-            Arrival::Join(start) => start,
-            Arrival::Command if *marker == Marker::Absent => &Start::Latest,
-            Arrival::Command => &Start::Earliest,
-        };
-        command.arg(starting_point(session, stream, group, start).await?);
+    command.arg(u8::from(matches!(arrival, Arrival::Join(_))));
+    for (stream, has_been_on) in streams.iter().zip(has_been_on) {
+        if has_been_on {
+            command.arg(("", ""));
+        } else {
+            command.arg(starting_point(session, stream, start).await?);
+        }
     }
-    let created: Vec<bool> = session.query(&mut command).await?;
+    session.query::<()>(&mut command).await?;
     for stream in streams {
-        Marker::Joined.write(session, stream, group).await;
+        marker::write(session, stream, group).await;
     }
-    let mut outcomes = streams.iter().zip(markers).zip(created);
-    Ok(outcomes
-        .find_map(|((stream, marker), created)| (created && marker == Marker::Joined).then(|| Arc::clone(stream))))
+    Ok(())
 }
 
 /// Takes a member off the group's list, if the gateway made up its name and it has nothing pending.
@@ -89,13 +90,8 @@ pub async fn forget_idle(session: &Rc<Session>, stream: &str, group: &str, idle:
 async fn starting_point(
     session: &Rc<Session>,
     stream: &Arc<str>,
-    group: &str,
     start: &Start,
 ) -> Result<(EntryId, i128), BrokerError> {
-    // A group that exists keeps its position, even if `start` has expired.
-    if GroupState::of(session, stream, group).await?.is_some() {
-        return Ok((EntryId::default(), UNCOUNTED));
-    }
     let extent = Extent::of(session, stream).await?;
     let place = Place::at(start, stream, &extent)?;
     let count = match place.next {

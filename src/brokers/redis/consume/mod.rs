@@ -4,6 +4,7 @@ mod channels;
 mod cursor;
 mod group;
 mod holdings;
+mod loss;
 mod marker;
 mod member;
 mod membership;

@@ -12,6 +12,7 @@ pub const CREATE: Script = script!("create.lua");
 pub const READ: Script = script!("read.lua");
 pub const CLAIM: Script = script!("claim.lua");
 pub const RECLAIM: Script = script!("reclaim.lua");
+pub const LOSSES: Script = script!("losses.lua");
 pub const FORGET: Script = script!("forget.lua");
 
 pub struct Script(&'static str);

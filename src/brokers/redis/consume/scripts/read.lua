@@ -2,28 +2,14 @@
 -- word about those that were trimmed unread.
 -- Answers {loss, the last id that the group has got, entries} for each stream, up to the first with a loss.
 
-local function set_position(stream, last, count)
-  redis.call('XGROUP', 'SETID', stream, group, last, 'ENTRIESREAD', count)
-end
-
--- Redis has no count for a group that is behind an XDEL or was created in mid-stream. That doubt is reported too.
-local function is_overtaken(last, count, extent)
-  return precedes(last, extent.last)
-    and (extent.length == 0 or (precedes(last, extent.first) and extent.trimmed > (count or 0)))
-end
-
 local function read(stream)
   local state = group_on(stream)
   if not state then
     return { 'deleted', '0-0', {} }
   end
   local last, count = state['last-delivered-id'], state['entries-read']
-  -- XINFO STREAM copies two whole entries, which an idle group is spared. An emptied stream shows no lag.
-  local is_idle = count and state.lag == 0 and redis.call('XLEN', stream) > 0
-  local extent = not is_idle and describe(stream)
-  if extent and is_overtaken(last, count, extent) then
-    -- Counting the lost entries as read lets the next call go on.
-    set_position(stream, extent.length == 0 and extent.last or last, extent.trimmed)
+  local extent = describe_unless_idle(stream, state)
+  if extent and is_overtaken(state, extent) then
     return { 'trimmed', last, {} }
   end
 
