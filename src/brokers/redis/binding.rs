@@ -24,7 +24,9 @@ pub fn write_fields(message: &Message, command: &mut Cmd) -> Result<(), &'static
         if name == DATA {
             return Err("a header cannot be named `data` on Redis streams, where that field holds the event's data");
         }
-        command.arg(name).arg(value.ok_or("a header cannot be null on Redis streams, whose fields always have a value")?);
+        command
+            .arg(name)
+            .arg(value.ok_or("a header cannot be null on Redis streams, whose fields always have a value")?);
     }
     // Last, since of two fields with one name the later is the attribute.
     let mut name = TinyVec::<[u8; 64]>::from(PREFIX.as_bytes());
