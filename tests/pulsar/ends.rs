@@ -3,11 +3,7 @@
 use serde_json::Value;
 use testkit::{Gateway, Subscriber, Transport, eventually, expect_events, numbers, unique};
 
-use crate::{ADMIN, QUIET, expect_expiry, gateway, namespace_without_auto_creation, publish, stats, subscribe};
-
-fn delete(topic: &str) {
-    ADMIN.topic("DELETE", &format!("{topic}?force=true"), &Value::Null);
-}
+use crate::{ADMIN, QUIET, delete, expect_expiry, gateway, publish, stats, subscribe};
 
 fn exists(topic: &str) -> bool {
     ADMIN.call("GET", "persistent/public/default", &Value::Null).to_string().contains(topic)
@@ -53,19 +49,6 @@ fn a_stream_is_told_that_its_topic_is_deleted_and_does_not_make_it_again() {
     delete(&topic);
     expect_expiry(&mut subscriber);
     assert!(!exists(&topic));
-}
-
-#[test]
-#[ignore = "needs Pulsar"]
-fn a_member_waits_for_its_deleted_topic() {
-    let (gateway, topic) = (gateway(), format!("persistent://{}/t", namespace_without_auto_creation()));
-    ADMIN.topic("PUT", &topic, &Value::Null);
-    let mut member = subscribe(&gateway, &topic, "group=g");
-    delete(&topic);
-    member.expect_silence(QUIET);
-    ADMIN.topic("PUT", &topic, &Value::Null);
-    publish(&gateway, &topic, 0..3);
-    expect_events(&mut member, 0..3);
 }
 
 #[test]

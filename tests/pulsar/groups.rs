@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use serde_json::{Value, json};
-use testkit::{
-    Gateway, Polled, Subscriber, Transport, eventually, eventually_some, expect_events, numbers, required_env, sorted,
-    unique,
-};
+use testkit::{Polled, Subscriber, Transport, eventually, eventually_some, expect_events, numbers, sorted, unique};
 
 use crate::{
-    ADMIN, QUIET, gateway, gateway_with, namespace_with, namespace_without_auto_creation, partitioned, publish, stats,
+    ADMIN, QUIET, gateway, gateway_in, namespace_with, namespace_without_auto_creation, partitioned, publish, stats,
     subscribe, unload,
 };
 
@@ -167,13 +164,6 @@ fn a_group_that_has_read_everything_is_still_old_on_a_new_topic() {
     publish(&gateway, &format!("{stem}-a"), 0..2);
     publish(&gateway, &format!("{stem}-z"), 2..4);
     assert_eq!(sorted(&call(&format!("pattern={stem}-.")).events(4)), [0, 1, 2, 3]);
-}
-
-fn gateway_in(namespace: &str) -> Gateway {
-    let gateway =
-        gateway_with(&required_env("TEST_PULSAR_URL"), &format!("namespace = '{}'", &namespace["public/".len()..]));
-    gateway.wait_ready();
-    gateway
 }
 
 #[test]

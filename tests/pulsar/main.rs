@@ -4,6 +4,7 @@
 mod admin;
 mod batches;
 mod chunks;
+mod deleted_groups;
 mod ends;
 mod expiry;
 mod flow;
@@ -41,6 +42,13 @@ fn gateway_with(url: &str, settings: &str) -> Gateway {
     Gateway::builder().config(&format!("[connections.main]\nurl = '{url}'\n{settings}\n{OPEN_ROUTE}")).shards(1).start()
 }
 
+fn gateway_in(namespace: &str) -> Gateway {
+    let gateway =
+        gateway_with(&required_env("TEST_PULSAR_URL"), &format!("namespace = '{}'", &namespace["public/".len()..]));
+    gateway.wait_ready();
+    gateway
+}
+
 fn subscribe(gateway: &Gateway, topic: &str, options: &str) -> Subscriber {
     gateway.subscribe(Transport::Ndjson, &format!("/events?topic={topic}&{options}"))
 }
@@ -65,6 +73,10 @@ fn stats(topic: &str) -> Value {
 
 fn partitioned(topic: &str, partitions: u32) {
     ADMIN.topic("PUT", &format!("{topic}/partitions"), &json!(partitions));
+}
+
+fn delete(path: &str) {
+    ADMIN.topic("DELETE", &format!("{path}?force=true"), &Value::Null);
 }
 
 fn unload(topic: &str) {

@@ -65,6 +65,11 @@ impl Acks {
         self.held.retain(|_, messages| messages.is_some());
     }
 
+    /// Whether any message that has arrived is not acknowledged.
+    pub fn has_open(&self) -> bool {
+        self.held.values().any(|messages| messages.as_ref().is_none_or(|rest| !rest.is_empty()))
+    }
+
     pub fn has_unsent(&self) -> bool {
         !self.unsent.is_empty()
     }

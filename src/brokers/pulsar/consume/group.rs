@@ -20,6 +20,8 @@ use crate::brokers::{BrokerError, Selection};
 /// After this a member goes ahead without its turn, and at worst the group repeats events.
 const WAIT_FOR_TURN: Duration = Duration::from_secs(10);
 
+pub const GROUP_IS_GONE: &str = "has deleted it or the group's subscription on it, so events may be missing";
+
 pub struct Group {
     pub name: String,
     pub kind: SubType,
@@ -87,6 +89,16 @@ impl Target {
             self.confirm(group).await?;
         }
         still_open(handle)
+    }
+
+    /// `None` if the subscription is gone and `may_go` is false. Attaching alone would make it again without a word.
+    pub async fn rejoin(&self, group: &Group, may_go: bool, reader: &Weak<Reader>) -> Result<Option<Handle>, Fault> {
+        let is_gone = !self.has(group).await?;
+        if is_gone && !may_go {
+            return Ok(None);
+        }
+        let target = Self { was_surveyed: is_gone, ..self.clone() };
+        target.join(group, Begin::At(EARLIEST), reader).await.map(Some)
     }
 
     /// The broker frees a namesake's cursor a moment late, and until then would give it to the group.

@@ -11,6 +11,7 @@ use super::super::wire::{Entry, Fault, Handle, retry_while};
 use super::attach::Target;
 use super::chunks::{Chunks, Parts};
 use super::cursor;
+use super::group::GROUP_IS_GONE;
 use super::reader::{Reader, State};
 use super::watch::Watch;
 use crate::brokers::{BrokerError, Cursor};
@@ -57,14 +58,14 @@ impl Reader {
     /// reads again from then.
     pub(super) fn mend(self: &Rc<Self>, state: &mut State, back_to: Option<u64>) {
         // A pattern stands for whatever topics there are, so one that has been read may go.
-        let may_go = self.in_group() || !self.target.may_create && back_to.is_none() && state.awaits_entries();
+        let may_go = !self.target.may_create && back_to.is_none() && state.awaits_entries() && !state.acks.has_open();
         if self.in_group() || back_to.is_some() {
             self.forget_packed(state);
         }
         state.acks.note_detached();
         state.credit.note_detached();
         (state.overflowed, state.is_at_end, state.watch) = (false, false, Watch::default());
-        let target = Target { may_create: self.target.may_create && self.in_group(), ..self.target.clone() };
+        let target = Target { may_create: false, ..self.target.clone() };
         let work = reattach(target, Rc::downgrade(self), state.received, back_to, may_go);
         state.link = Link::Mending { _task: Task::spawn(work) };
     }
@@ -109,8 +110,8 @@ async fn reattach(target: Target, reader: Weak<Reader>, received: Cursor, back_t
             Some(time) => target.locate(time).await?.1.min(received),
             None => received,
         };
-        let handle = match target.terms.group {
-            Some(_) => Some(target.attach(Some(from), &reader).await?),
+        let handle = match &target.terms.group {
+            Some(group) => target.rejoin(group, may_go, &reader).await?,
             None => target.resume(from, &reader).await?,
         };
         Ok((handle, from))
@@ -124,6 +125,7 @@ async fn reattach(target: Target, reader: Weak<Reader>, received: Cursor, back_t
             // Before any permit, so that the broker does not send these again.
             state.send_acks();
         }
+        Ok((None, _)) if reader.in_group() => reader.expire(state, GROUP_IS_GONE),
         Ok((None, _)) => reader.expire(state, "no longer has this stream's position, so events may be missing"),
         Err(fault) if fault.lacks_topic() && may_go => state.link = Link::Deleted,
         Err(fault) if fault.lacks_topic() => reader.expire(state, "has deleted it, so events may be missing"),

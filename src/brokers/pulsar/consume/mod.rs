@@ -14,6 +14,7 @@ mod readers;
 mod register;
 mod resume;
 mod targets;
+mod trace;
 mod unpack;
 mod watch;
 

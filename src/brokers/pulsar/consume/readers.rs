@@ -17,6 +17,7 @@ use super::cursor::EARLIEST;
 use super::mend::Task;
 use super::reader::{Reader, Unpacked};
 use super::targets::{Known, Targets, resolve, resolve_afresh};
+use super::trace::Traces;
 use super::{REQUESTS_AT_ONCE, Terms};
 use crate::brokers::{BrokerError, Cursor, InvalidOption, Mark, Position, Selection, Start};
 
@@ -120,6 +121,7 @@ impl Readers {
             let was_covered = current.matches_pattern(name) || current.topics.iter().any(|topic| topic == name);
             if was_covered { Begin::At(EARLIEST) } else { Begin::Latest }
         };
+        self.set.terms.inbox.check()?;
         let added = self.set.add(targets.clone(), &selection, begin).await?;
         if targets.is_empty() {
             self.set.register(&selection).await?;
@@ -137,7 +139,16 @@ impl Readers {
 
     pub async fn close(self) -> Result<(), BrokerError> {
         drop(self.discovery);
-        close_all(self.set.readers.take().into_values()).await
+        let closed = close_all(self.set.readers.take().into_values()).await;
+        match self.set.terms.inbox.check() {
+            // A member that has stopped fetching learns of it only here.
+            Err(loss @ BrokerError::PositionExpired(_)) if self.set.terms.group.is_some() => {
+                // If this fails, the next call is told as well.
+                let _ = self.set.restore_group().await;
+                Err(loss)
+            }
+            _ => closed,
+        }
     }
 }
 
@@ -149,15 +160,16 @@ impl ReaderSet {
         selection: &Selection,
         begin: impl Fn(&Log) -> Begin,
     ) -> Result<Position, BrokerError> {
-        self.terms.inbox.check()?;
         targets.retain(|name, _| !self.readers.borrow().contains_key(name));
         let mut plan = Vec::from_iter(targets.into_values().map(|target| {
             let begin = begin(&target.log);
             (target, begin)
         }));
-        let _turn = match &self.terms.group {
-            Some(group) => group.survey(&mut plan, selection).await?,
-            None => None,
+        let (_turn, traces) = match &self.terms.group {
+            Some(group) => {
+                (group.survey(&mut plan, selection).await?, Traces::read(group, &mut plan, selection).await?)
+            }
+            None => (None, Traces::default()),
         };
         let wanted = plan.len();
         let mut opening =
@@ -169,7 +181,11 @@ impl ReaderSet {
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        if let Some(error) = failure {
+        let has_joined = |target: &Target| {
+            let name = target.log.full_name();
+            opened.iter().any(|(reader, _)| reader.target.log.full_name() == name)
+        };
+        if let Err(error) = traces.settle(failure.map_or(Ok(()), Err), has_joined).await {
             let _ = close_all(opened.into_iter().map(|(reader, _)| reader)).await;
             return Err(error);
         }
@@ -186,7 +202,17 @@ impl ReaderSet {
         Ok(group.register(&self.terms, selection).await?)
     }
 
+    /// Makes the subscriptions that are gone again, so that they keep what is published until the next call.
+    async fn restore_group(&self) -> Result<(), BrokerError> {
+        let selection = self.selection.lock().await;
+        let mut targets = resolve(&self.terms, &selection).await?;
+        targets.values_mut().for_each(|target| target.was_surveyed = true);
+        self.add(targets, &selection, |_| Begin::At(EARLIEST)).await?;
+        close_all(self.readers.take().into_values()).await
+    }
+
     async fn add_new(&self, targets: Targets, selection: &Selection) -> Result<(), BrokerError> {
+        self.terms.inbox.check()?;
         let new = targets.iter().find(|(name, _)| !self.readers.borrow().contains_key(*name));
         // So that the subscription is not made in the middle of another member's survey.
         let _turn = match (&self.terms.group, new) {
@@ -227,6 +253,7 @@ async fn discover(set: Rc<ReaderSet>) {
         // A topic that is being made may be refused once, for a shape that it does not have.
         was_refused = match set.add_new(targets, &selection).await {
             Err(error @ BrokerError::Refused(_)) if was_refused => return set.terms.inbox.fail(error),
+            Err(error @ BrokerError::PositionExpired(_)) => return set.terms.inbox.fail(error),
             added => matches!(added, Err(BrokerError::Refused(_))),
         };
     }

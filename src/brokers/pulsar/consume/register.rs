@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 
 use pulsar::SubType;
-use pulsar::proto::CommandSubscribe;
+use pulsar::proto::{CommandSubscribe, CommandUnsubscribe};
 
-use super::super::wire::{Fault, retry};
+use super::super::wire::{Fault, Handle, command, retry};
 use super::Terms;
 use super::attach::Target;
 use super::group::Group;
@@ -22,12 +22,7 @@ impl Group {
     pub async fn register(&self, terms: &Rc<Terms>, selection: &Selection) -> Result<bool, Fault> {
         let attempt = || async {
             for entry in self.entries(terms, selection).filter(|entry| !entry.was_seen(terms)) {
-                let register = register(terms, true).await?;
-                let (subscription, sub_type) = (entry.name.clone(), entry.kind.into());
-                let durable = CommandSubscribe { subscription, sub_type, ..CommandSubscribe::default() };
-                let _member = register.subscribe(durable, &Weak::new()).await?;
-                register.confirm(&entry).await?;
-                entry.note_seen(terms);
+                entry.enter(terms).await?;
             }
             Ok(true)
         };
@@ -70,16 +65,45 @@ impl Group {
         })
     }
 
-    fn was_seen(&self, terms: &Terms) -> bool {
+    /// Writes this entry, and gives a consumer on it.
+    pub(super) async fn enter(&self, terms: &Rc<Terms>) -> Result<Handle, Fault> {
+        let register = register(terms, true).await?;
+        let (subscription, sub_type) = (self.name.clone(), self.kind.into());
+        let durable = CommandSubscribe { subscription, sub_type, ..CommandSubscribe::default() };
+        let member = register.subscribe(durable, &Weak::new()).await?;
+        register.confirm(self).await?;
+        self.note_seen(terms);
+        Ok(member)
+    }
+
+    /// Asks the broker, whatever was seen before.
+    pub(super) async fn is_entered(&self, terms: &Rc<Terms>) -> Result<bool, Fault> {
+        let is_entered = register(terms, true).await?.has(self).await?;
+        if is_entered {
+            self.note_seen(terms);
+        } else {
+            terms.cluster.registered.borrow_mut().remove(&self.name);
+        }
+        Ok(is_entered)
+    }
+
+    pub(super) async fn strike(&self, terms: &Rc<Terms>) -> Result<(), Fault> {
+        let member = self.enter(terms).await?;
+        terms.cluster.registered.borrow_mut().remove(&self.name);
+        let leave = |request_id| CommandUnsubscribe { consumer_id: member.id, request_id, ..Default::default() };
+        member.connection.request(|id| command!(Unsubscribe, unsubscribe: leave(id))).await.map(drop)
+    }
+
+    pub(super) fn was_seen(&self, terms: &Terms) -> bool {
         terms.cluster.registered.borrow().contains(&self.name)
     }
 
-    fn note_seen(self, terms: &Terms) {
+    fn note_seen(&self, terms: &Terms) {
         let mut seen = terms.cluster.registered.borrow_mut();
         if seen.len() >= MAX_SEEN {
             seen.clear();
         }
-        seen.insert(self.name);
+        seen.insert(self.name.clone());
     }
 }
 
@@ -89,6 +113,6 @@ async fn register(terms: &Rc<Terms>, may_create: bool) -> Result<Target, Fault> 
     Ok(Target { terms: Rc::clone(terms), log, may_create, was_surveyed: false })
 }
 
-fn unless_refused(answer: Result<bool, Fault>) -> Result<bool, Fault> {
+pub(super) fn unless_refused(answer: Result<bool, Fault>) -> Result<bool, Fault> {
     answer.or_else(|fault| if fault.is_passing() { Err(fault) } else { Ok(false) })
 }
