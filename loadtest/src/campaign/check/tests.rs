@@ -266,6 +266,7 @@ fn everyone_must_go_on_after_healing() {
     finds(&[NoProgress], |history| {
         miss(history, Role::Reader, EVENTS, &[]);
         history.changing.posted.truncate(90);
+        history.changing.reading(Role::Reader).seen.retain(|&number| number < 90);
     });
 }
 
