@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use testkit::{
-    Connection, End, Polled, Relay, Response, Server, Signal, Subscriber, Transport, eventually, expect_events,
+    Connection, End, Polled, Relay, Response, Server, Signal, Subscriber, Transport, eventually, expect_events, number,
 };
 
 use crate::case::{Case, case};
@@ -75,11 +75,13 @@ fn calls_get_503_until_the_broker_is_back(shared: &Rig) {
         Switch::Relay(relay) => relay.heal(),
         Switch::Server(server) => server.restart(),
     }
+    // Through the other gateway, and at once, so that events may come before the stream has been mended.
+    latecomer.gateway.wait_ready();
+    expect_whole_or_cut(&latecomer, &place, &mut witness);
     for rig in [&rig, &latecomer] {
         rig.gateway.wait_ready();
         carry_an_event(rig, &rig.place(Usage::Broadcast));
     }
-    expect_alive_or_cut(&rig, &place, &mut witness);
 }
 
 fn carry_an_event(rig: &Rig, place: &Place) -> Subscriber {
@@ -145,14 +147,25 @@ fn expect_unavailable(rig: &Rig, place: &Place, last_event_id: &str) {
     assert_eq!(browser.read_to_end().0, []);
 }
 
-/// A stream that saw the outage either goes on, or ends in a way that no client takes for complete.
-fn expect_alive_or_cut(rig: &Rig, place: &Place, witness: &mut Subscriber) {
+/// A stream that saw the outage either goes on without a gap, or ends in a way that no client takes for complete.
+fn expect_whole_or_cut(rig: &Rig, place: &Place, witness: &mut Subscriber) {
+    let (mut next, mut first_stored) = (2, None);
     eventually("the old stream brings an event or an error", || {
         // It fails where nobody listens any more and the broker reports that.
-        rig.post(place, "").json(&json!({"n": 2})).send();
+        if rig.post(place, "").json(&json!({"n": next})).send().status == 200 {
+            first_stored.get_or_insert(next);
+        }
+        next += 1;
         match witness.poll_message(QUIET) {
             Polled::Silent => false,
-            Polled::Ready(message) if message.json().get("specversion").is_some() => message.json()["data"]["n"] == 2,
+            Polled::Ready(message) if message.json().get("specversion").is_some() => {
+                let came = number(&message.json());
+                assert!(
+                    first_stored.is_none_or(|first| came <= first),
+                    "{came} came, and {first_stored:?} was skipped"
+                );
+                first_stored == Some(came)
+            }
             Polled::Ready(message) => {
                 assert!(message.json()["error"].is_string(), "{message:?}");
                 assert_eq!(witness.read_to_end(), (Vec::new(), End::Cut));
