@@ -81,6 +81,40 @@ fn a_group_is_told_once_that_its_topic_was_deleted() {
     assert_eq!(take(&gateway, &target(&topic, ""), 2), [0, 1]);
 }
 
+#[test]
+#[ignore = "needs Kafka"]
+fn a_start_that_every_call_repeats_does_not_place_the_group_in_a_topic_made_again() {
+    let gateway = gateway();
+    for start in ["offset_from=3".to_owned(), format!("from_timestamp={}", chrono::Utc::now().timestamp_millis())] {
+        let topic = Topic::new(1);
+        let target = target(&topic, &start);
+        visit(&gateway, &target);
+        topic.fill(&gateway, "", 90..95);
+        topic.make_again();
+        topic.fill(&crate::rig::gateway(), "", 0..5);
+        let refusal = gateway.get(&target).option("duration", 1).send();
+        assert!(refusal.expect_error(410, "position_expired").contains("made again"), "{start}");
+        assert_eq!(take(&gateway, &target, 5), [0, 1, 2, 3, 4]);
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_start_skips_nothing_of_a_new_match_between_calls_or_under_a_member() {
+    let (gateway, stem) = (gateway(), unique("stem"));
+    let make = |end: &str| Topic::named(format!("{stem}-{end}"), 1).create(&[]);
+    let target = format!("/events?pattern={stem}-.&group={stem}");
+    let from_now = || format!("{target}&from_timestamp={}", chrono::Utc::now().timestamp_millis() + 1);
+    make("a");
+    visit(&gateway, &from_now());
+    make("b").fill(&gateway, "", 0..1);
+    assert_eq!(take(&gateway, &from_now(), 1), [0]);
+
+    let mut member = gateway.subscribe(Transport::Ndjson, &format!("{target}&offset_from=3"));
+    make("c").fill(&gateway, "", 1..6);
+    assert_eq!(member.event()["data"], 1);
+}
+
 /// The second gateway has read the registry before the one group came, and after the other did.
 #[test]
 #[ignore = "needs Kafka"]

@@ -60,7 +60,7 @@ fn nothing_comes_from_the_middle_of_a_topic_made_again_unseen() {
     topic.fill(&other, "", 10..16);
     paused.signal(Signal::CONT);
     readers.iter_mut().for_each(|reader| expect_told(reader, "made again"));
-    testkit::eventually("the group has been moved", || topic.committed() == [Some(0)]);
+    other.get(&topic.target(&format!("group={}", topic.name))).send().expect_error(410, "position_expired");
     assert_eq!(numbers(&topic.join(&other, "").events(6)), Vec::from_iter(10..16));
     topic.fill(&paused, "", 16..17);
 }
@@ -87,7 +87,8 @@ fn an_offset_that_was_committed_late_does_not_count_in_the_next_topic() {
 fn a_deleted_topic_ends_the_streams_that_name_it_but_not_a_pattern_that_had_read_it() {
     let (gateway, stem) = (gateway(), unique("stem"));
     let [goes, stays] = ["a", "b"].map(|end| Topic::named(format!("{stem}-{end}"), 1).create(&[]));
-    let mut matching = gateway.get("/events").option("pattern", format!("{stem}-.")).subscribe(Transport::Ndjson);
+    let by_pattern = format!("/events?pattern={stem}-.&positions=true");
+    let mut matching = gateway.subscribe(Transport::Ndjson, &by_pattern);
     let of_both = gateway.get(&format!("/events?topics={},{}&group={stem}-both", goes.name, stays.name));
     let mut naming = [
         goes.subscribe(&gateway, ""),
@@ -98,7 +99,110 @@ fn a_deleted_topic_ends_the_streams_that_name_it_but_not_a_pattern_that_had_read
     CLUSTER.delete(&goes.name);
     naming.iter_mut().for_each(|reader| expect_told(reader, "topic has been deleted"));
     stays.fill(&gateway, "", 0..1);
-    assert_eq!(matching.event()["data"], 0);
+    let mut last = matching.event();
+    assert_eq!(last["data"], 0);
+
+    // Once the stream has seen the topic go, its tokens say that nothing of it was left.
+    testkit::eventually("a later token resumes", || {
+        stays.fill(&gateway, "", 1..2);
+        last = matching.event();
+        after(&gateway, &by_pattern, &last).try_subscribe(Transport::Ndjson).is_ok()
+    });
+    stays.fill(&gateway, "", 2..3);
+    assert_eq!(after(&gateway, &by_pattern, &last).subscribe(Transport::Ndjson).event()["data"], 2);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_token_and_an_absent_group_are_told_that_a_match_of_their_pattern_was_deleted() {
+    let (first, second, stem) = (gateway(), gateway(), unique("stem"));
+    let by_pattern = format!("/events?pattern={stem}-.");
+    let take_one = |gateway: &Gateway, options: &str| {
+        gateway.subscribe(Transport::Ndjson, &format!("{by_pattern}&from=earliest&take=1&{options}")).rest().remove(0)
+    };
+    let group = format!("group={stem}");
+    let stays = Topic::named(format!("{stem}-a"), 1).create(&[]);
+    stays.fill(&first, "", 0..1);
+    take_one(&first, &group);
+    // The first gateway never sees this one.
+    let goes = Topic::named(format!("{stem}-b"), 1).create(&[]);
+    goes.fill(&second, "", 1..2);
+    take_one(&second, &group);
+    let event = take_one(&second, "positions=true");
+    goes.fill(&second, "", 90..93);
+    CLUSTER.delete(&goes.name);
+    stays.fill(&first, "", 2..3);
+
+    for request in [after(&first, &by_pattern, &event), first.get(&format!("{by_pattern}&{group}"))] {
+        assert!(request.option("duration", 1).send().expect_error(410, "position_expired").contains(&goes.name));
+    }
+    assert_eq!(take_one(&first, &group)["data"], 2);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_loss_that_a_busy_member_never_heard_of_is_told_to_the_next_call() {
+    for (options, acknowledges) in [("acks=client&take=1", true), ("acks=next", false)] {
+        let (gateway, topic) = (gateway(), Topic::new(1));
+        let mut worker = topic.join(&gateway, options);
+        topic.fill(&gateway, "", 1..2);
+        let event = worker.event();
+        topic.fill(&gateway, "", 2..4);
+        topic.make_again();
+        topic.fill(&crate::rig::gateway(), "", 7..8);
+        // Nothing shows that the member has noticed. If it has not, the outcome must be the same.
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        if acknowledges {
+            worker.ack(&event);
+            worker.read_to_end();
+        } else {
+            worker.close();
+        }
+        let next = gateway.get(&topic.target(&format!("group={}&take=1", topic.name)));
+        assert!(next.send().expect_error(410, "position_expired").contains("made again"), "{options}");
+        assert_eq!(numbers(&next.subscribe(Transport::Ndjson).rest()), [7]);
+    }
+}
+
+/// The end of the partition was the member's last word from it, but events have been waiting behind that since.
+#[test]
+#[ignore = "needs Kafka"]
+fn a_busy_member_is_told_that_a_match_of_its_pattern_was_deleted() {
+    let (gateway, stem) = (gateway(), unique("stem"));
+    let [goes, stays] = ["a", "b"].map(|end| Topic::named(format!("{stem}-{end}"), 1).create(&[]));
+    let mut worker =
+        gateway.subscribe(Transport::WebSocket, &format!("/events?pattern={stem}-.&group={stem}&acks=next"));
+    worker.expect_silence(std::time::Duration::from_secs(1));
+    stays.fill(&gateway, "", 0..1);
+    worker.event();
+    goes.fill(&gateway, "", 1..3);
+    stays.fill(&gateway, "", 3..4);
+    CLUSTER.delete(&goes.name);
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    // A gateway that has yet to notice may deliver them instead.
+    let mut missing = vec![json!(1), json!(2)];
+    while !missing.is_empty() {
+        worker.ask_next();
+        let message = worker.message().json();
+        if message["error"] == "position_expired" {
+            break;
+        }
+        missing.retain(|number| *number != message["data"]);
+    }
+}
+
+/// Only the head moves a group on, so a loss that only a fetch showed would stop it for good.
+#[test]
+#[ignore = "needs Kafka"]
+fn a_group_whose_offset_is_beyond_the_end_is_told_in_the_head_and_goes_on() {
+    let (gateway, topic) = (gateway(), Topic::new(1));
+    topic.fill(&gateway, "", 0..2);
+    let other: BaseConsumer = CLUSTER.client(&[("group.id", &topic.name), ("enable.auto.commit", "false")]);
+    let beyond = partitions(&topic.name, 1, Offset::Offset(50));
+    testkit::eventually("the commit is taken", || other.commit(&beyond, CommitMode::Sync).is_ok());
+    let next = gateway.get(&topic.target(&format!("group={}&take=2", topic.name)));
+    next.send().expect_error(410, "position_expired");
+    assert_eq!(numbers(&next.subscribe(Transport::Ndjson).rest()), [0, 1]);
 }
 
 /// A crash loses the unsynced end of the log, as an unclean election does, and other events take its offsets.

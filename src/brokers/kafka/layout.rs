@@ -163,7 +163,7 @@ pub fn from_list(list: &TopicPartitionList) -> KafkaResult<Points> {
         if let Offset::Offset(next @ 0..) = entry.offset() {
             let topic_id = entry.metadata().strip_prefix(TOPIC_ID_LABEL).and_then(|id| id.parse().ok());
             let lane = Lane { topic: entry.topic().into(), partition: entry.partition() as u32 };
-            points.insert(lane, Point { next, epoch, topic_id, awaited: None });
+            points.insert(lane, Point { next, epoch, topic_id, ..Point::default() });
         }
     }
     Ok(points)

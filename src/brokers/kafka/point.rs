@@ -12,6 +12,8 @@ const KIND_MASK: u64 = (1 << KIND_BITS) - 1;
 const EPOCH: u64 = 1;
 const AWAITED_OFFSET: u64 = 2;
 const AWAITED_TIME: u64 = 3;
+/// A whole second word, of none of those kinds. It is the greatest, since a lane's cursors must never go back.
+const FINAL: u64 = !KIND_MASK;
 
 pub type Points = BTreeMap<Lane, Point>;
 
@@ -25,6 +27,8 @@ pub struct Point {
     pub topic_id: Option<TopicId>,
     /// A start that lay beyond the end. What comes before it is read and passed over.
     pub awaited: Option<Awaited>,
+    /// The topic was deleted when it had been read to its end, which is here.
+    pub is_final: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +55,12 @@ impl Point {
 
     /// Takes what it does not know of its log from the log of today.
     pub fn within(self, bounds: Bounds) -> Self {
-        Self { epoch: self.epoch.or(bounds.epoch), topic_id: self.topic_id.or(bounds.topic_id), ..self }
+        Self {
+            epoch: self.epoch.or(bounds.epoch),
+            topic_id: self.topic_id.or(bounds.topic_id),
+            is_final: false,
+            ..self
+        }
     }
 
     pub fn resolve(start: &Start, lane: &Lane, bounds: Bounds, now_ms: i64) -> Result<Self, BrokerError> {
@@ -89,7 +98,7 @@ impl Point {
         if offset < self.next {
             return false;
         }
-        (self.next, self.epoch) = (offset + 1, epoch);
+        (self.next, self.epoch, self.is_final) = (offset + 1, epoch, false);
         self.awaited.take_if(|awaited| match *awaited {
             Awaited::Offset(first) => offset >= first,
             Awaited::Time(first) => time_ms().is_none_or(|time| time >= first),
@@ -105,7 +114,8 @@ impl Point {
             Some(Awaited::Time(time)) => (AWAITED_TIME, time.unsigned_abs()),
         };
         let id = self.topic_id.map_or(0, TopicId::get);
-        Cursor([self.next.unsigned_abs(), value.min(u64::MAX >> KIND_BITS) << KIND_BITS | kind, u64::from(id) + 1])
+        let second = if self.is_final { FINAL } else { value.min(u64::MAX >> KIND_BITS) << KIND_BITS | kind };
+        Cursor([self.next.unsigned_abs(), second, u64::from(id) + 1])
     }
 
     pub fn from_cursor(&Cursor([next, second, third]): &Cursor) -> Self {
@@ -119,6 +129,7 @@ impl Point {
         };
         let point = Self { topic_id: u32::try_from(id).ok().and_then(TopicId::new), ..point };
         match kind {
+            _ if second == FINAL && third != 0 => Self { is_final: true, ..point },
             AWAITED_OFFSET => Self { awaited: Some(Awaited::Offset(signed(value))), ..point },
             AWAITED_TIME => Self { awaited: Some(Awaited::Time(signed(value))), ..point },
             _ => Self { epoch: value.checked_sub(1).and_then(|epoch| u32::try_from(epoch).ok()), ..point },
@@ -180,6 +191,15 @@ mod tests {
         assert_eq!(resolve(after(point.cursor())), Ok(point));
         let error = resolve(after(Point { topic_id: TopicId::new(78), ..point }.cursor())).unwrap_err();
         assert!(error.to_string().contains("made again"), "{error}");
+    }
+
+    #[test]
+    fn a_final_cursor_follows_the_others_of_its_offset() {
+        let point = Point::at(9).within(KEPT);
+        let last = Point { is_final: true, epoch: None, ..point };
+        assert!(last.cursor() > point.cursor());
+        assert_eq!(Point::from_cursor(&last.cursor()), last);
+        assert_eq!(resolve(after(last.cursor())), Ok(point));
     }
 
     #[test]

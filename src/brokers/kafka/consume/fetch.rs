@@ -46,7 +46,8 @@ impl Subscription {
     pub fn gather(&self, max: usize) -> (Fetched, bool) {
         let mut ledger = self.ledger.borrow_mut();
         let room = self.messages.backlog().min(max).min(Fetched::MAX_BYTES / size_of::<Message>());
-        let mut harvest = Harvest { deliveries: Vec::with_capacity(room), ..Harvest::default() };
+        let mut harvest =
+            Harvest { deliveries: Vec::with_capacity(room), passed: self.finished.take(), ..Harvest::default() };
         let mut emptied = false;
         for _ in 0..EVENTS_PER_TURN {
             if harvest.deliveries.len() >= max || harvest.bytes >= Fetched::MAX_BYTES {

@@ -1,6 +1,7 @@
 //! Finds out that a position is no longer in its partition's log, says so, and moves a group on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,8 @@ pub struct Gap {
 }
 
 impl Subscription {
-    /// `bounds` has an entry for each point. Kafka is asked only about those from before a change of leader.
+    /// `bounds` has an entry for each point. Kafka is asked only about those from before a change of leader, and
+    /// those beyond the end.
     pub async fn find_gaps(
         &self,
         points: &Points,
@@ -37,9 +39,11 @@ impl Subscription {
             let bounds = bounds[lane];
             if let Some(loss) = point.loss(bounds) {
                 gaps.insert(lane.clone(), Gap { loss, go_on_at: bounds.first });
-            } else if point.next > bounds.first && point.epoch.zip(bounds.epoch).is_some_and(|(then, now)| then != now)
-            {
-                doubtful.insert(lane.clone(), *point);
+                continue;
+            }
+            let has_new_leader = point.epoch.zip(bounds.epoch).is_some_and(|(then, now)| then != now);
+            if point.next > bounds.end || (point.next > bounds.first && has_new_leader) {
+                doubtful.insert(lane.clone(), Point { epoch: point.epoch.filter(|_| has_new_leader), ..*point });
                 ends.insert(lane.clone(), Point::at(bounds.end));
             }
         }
@@ -84,42 +88,76 @@ impl Subscription {
 
     /// The layout of the selection, unless a topic has been deleted that the subscriber must be told of.
     pub async fn layout_without_loss(&self, selection: &Selection) -> Result<Layout, BrokerError> {
-        // Topics under a pattern come and go, which is no loss where they were read to their end.
-        let is_lost = |track: &Track, layout: &Layout| {
-            !layout.contains_key(&track.lane.topic)
-                && self.covers(selection, &track.lane)
-                && (!track.is_at_end.get() || layout::named_topics(selection).any(|topic| *topic == *track.lane.topic))
+        let gone = |layout: &Layout| -> Vec<Rc<Track>> {
+            let is_gone = |track: &&Rc<Track>| {
+                !layout.contains_key(&track.lane.topic)
+                    && !track.point.get().is_final
+                    && self.covers(selection, &track.lane)
+            };
+            self.ledger.borrow().tracks().filter(is_gone).cloned().collect()
         };
+        let is_behind = || self.messages.backlog() > 0 || self.ledger.borrow().has_returned();
         let layout = self.layout_of(selection).await?;
-        if !self.ledger.borrow().tracks().any(|track| is_lost(track, &layout)) {
+        if gone(&layout).is_empty() {
             return Ok(layout);
         }
+        let was_behind = is_behind();
         sleep(SECOND_LOOK).await;
         let layout = self.layout_of(selection).await?;
-        let ledger = self.ledger.borrow();
-        ledger
-            .tracks()
-            .filter(|track| is_lost(track, &layout))
-            .for_each(|track| self.expire(track, Loss::TopicDeleted));
+        // While the client takes nothing, a partition's last word may be long out of date.
+        let is_stalled = was_behind && is_behind();
+        for track in gone(&layout) {
+            // Topics under a pattern come and go, which is no loss where they were read to their end.
+            let is_named = layout::named_topics(selection).any(|topic| *topic == *track.lane.topic);
+            if is_named || is_stalled || !track.is_at_end.get() {
+                self.expire(&track, Loss::TopicDeleted);
+            } else {
+                track.point.set(Point { is_final: true, ..track.point.get() });
+                self.finished.borrow_mut().push(track);
+                self.messages.waker().wake();
+            }
+        }
         self.check().map(|()| layout)
     }
 
-    /// Fails, this once, if there are `topics`: those that the group has read, and that Kafka does not list.
-    pub async fn report_deleted(&self, group: &Group, topics: Vec<String>) -> Result<(), BrokerError> {
+    /// Fails, this once, if there are `topics`: those of the selection that the group has read, and that Kafka does
+    /// not list.
+    pub async fn report_deleted(
+        &self,
+        group: &Group,
+        selection: &Selection,
+        topics: Vec<String>,
+    ) -> Result<(), BrokerError> {
         let Some(topic) = topics.first().cloned() else { return Ok(()) };
-        sleep(SECOND_LOOK).await;
-        let selection = Selection { topics, ..Selection::default() };
-        let layout = self.layout_of(&selection).await?;
-        if let Some(topic) = selection.topics.iter().find(|topic| layout.contains_key(topic.as_str())) {
-            return Err(BrokerError::Unavailable(format!("topic `{topic}` was missing a moment ago; try again")));
+        self.confirm_deleted(selection, topics.iter().map(String::as_str)).await?;
+        let forgotten = Registration::of_topics(topics.into_iter().map(|topic| (topic, None)).collect());
+        match group.registry.write(&self.config, &group.name, forgotten).await {
+            // A write without an answer may have been stored.
+            Ok(()) | Err(BrokerError::Unavailable(_)) => {
+                Err(BrokerError::PositionExpired(format!("topic `{topic}` has been deleted; {GO_ON}")))
+            }
+            Err(error) => Err(error),
         }
-        let forgotten = Registration::of_topics(selection.topics.into_iter().map(|topic| (topic, None)).collect());
-        group.registry.write(&self.config, &group.name, forgotten).await?;
-        Err(BrokerError::PositionExpired(format!("topic `{topic}` has been deleted; {GO_ON}")))
     }
 
-    /// The loss has been reported. If the position stayed, the group could never read again.
-    pub async fn move_expired(&self) -> Result<(), BrokerError> {
+    pub async fn confirm_deleted(
+        &self,
+        selection: &Selection,
+        topics: impl IntoIterator<Item = &str>,
+    ) -> Result<(), BrokerError> {
+        sleep(SECOND_LOOK).await;
+        let layout = self.layout_of(selection).await?;
+        match topics.into_iter().find(|&topic| layout.contains_key(topic)) {
+            Some(topic) => {
+                Err(BrokerError::Unavailable(format!("topic `{topic}` was missing a moment ago; try again")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Moves the group past its losses if this call is answered with one, since it could otherwise never read again.
+    /// An open stream's client may never read its error, so there the losses are left for the next call to find.
+    pub async fn settle_expired(&self) -> Result<(), BrokerError> {
         let mut points = self.ledger.borrow().expired();
         let Some(group) = self.group.as_ref().filter(|_| !points.is_empty()) else { return Ok(()) };
         let topics: BTreeSet<Arc<str>> = points.keys().map(|lane| Arc::clone(&lane.topic)).collect();
@@ -128,6 +166,15 @@ impl Subscription {
         points.retain(|lane, _| layout.get(&lane.topic).is_some_and(|&count| lane.partition < count));
         let lanes: Vec<Lane> = points.keys().cloned().collect();
         let bounds = self.handle.call(move |consumer| layout::survey(consumer, &lanes, None)).await?;
+        if !group.is_told.get() {
+            // Kafka deleted the offsets with the topic. One that bears the old id shows the loss, registry or not.
+            points.retain(|lane, point| point.loss(bounds[lane]) == Some(Loss::Replaced));
+            let stale = |(lane, point): (Lane, Point)| {
+                let first = Point { topic_id: point.topic_id, ..Point::at(bounds[&lane].first) };
+                (lane, first)
+            };
+            return self.commit(points.into_iter().map(stale).collect()).await;
+        }
         let gaps = self.find_gaps(&points, &bounds).await?;
         let next = |lane: &Lane, bounds: &Bounds| gaps.get(lane).map_or(bounds.first, |gap| gap.go_on_at);
         self.commit(

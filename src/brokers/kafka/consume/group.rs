@@ -34,6 +34,8 @@ pub struct Group {
     pub since: Cell<Option<i64>>,
     /// Further selections come from commands.
     pub has_selected: Cell<bool>,
+    /// The call's answer is `position_expired`, in place of a stream.
+    pub is_told: Cell<bool>,
     /// Found before joining, so that nothing published since is missed however late a partition comes to us.
     pub starts: RefCell<Starts>,
     /// Patterns are matched here and not by librdkafka, whose dialect differs and which knows no scope.
@@ -50,6 +52,7 @@ impl Group {
             registry: Arc::clone(registry),
             since: Cell::default(),
             has_selected: Cell::default(),
+            is_told: Cell::default(),
             starts: RefCell::default(),
             topics: RefCell::default(),
             rebalancing: Cell::default(),
@@ -152,7 +155,10 @@ impl Subscription {
             }
             stored = self.store().await;
         }
-        let moved = self.move_expired().await;
+        // A topic that came in the last moments has yet to be recorded.
+        let _ = self.register().await;
+        // If it fails, the next call is told.
+        let _ = self.settle_expired().await;
 
         self.handle.stop_listening();
         self.ledger.borrow_mut().retain(|_| false);
@@ -163,7 +169,7 @@ impl Subscription {
                 Notice::TopicId | Notice::Failure(_) => Ok(()),
             };
         }
-        stored.and(moved)
+        stored
     }
 
     /// Gives each assigned partition its track.

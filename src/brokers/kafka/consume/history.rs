@@ -47,10 +47,12 @@ impl Subscription {
             return Ok(());
         }
         let now_ms = chrono::Utc::now().timestamp_millis();
-        let missing = Vec::from_iter(selection.topics.iter().filter(|topic| !layout.contains_key(topic.as_str())));
-        let history = self.history(group, selection, starts, !missing.is_empty()).await?;
-        self.report_deleted(group, missing.into_iter().filter(|topic| history.has_read(topic)).cloned().collect())
-            .await?;
+        let history = self.history(group, selection, layout, starts).await?;
+        let is_deleted = |topic: &&String| {
+            !layout.contains_key(topic.as_str())
+                && (selection.topics.contains(topic) || selection.matches_pattern(topic))
+        };
+        self.report_deleted(group, selection, history.topics_read().filter(is_deleted).cloned().collect()).await?;
         if history.is_new() {
             group.since.set(group.since.get().or(Some(now_ms)));
         }
@@ -77,6 +79,20 @@ impl Subscription {
         {
             if let (Some(Opening { point: Ok(point), .. }), Some(at_time)) = (starts.get_mut(&lane), bounds.at_time) {
                 point.next = point.next.min(at_time);
+            }
+        }
+        Ok(())
+    }
+
+    /// A topic that appears under a member may be one made again, whose loss no call has been answered with yet.
+    pub async fn recall_ids(&self, starts: &mut Starts) -> Result<(), BrokerError> {
+        let Some(group) = self.group.as_ref().filter(|group| !starts.is_empty() && !group.registry.is_resting()) else {
+            return Ok(());
+        };
+        let known = self.registration(group).await?.unwrap_or_default();
+        for (lane, opening) in starts {
+            if let Some(&id @ Some(_)) = known.topics.get(&*lane.topic) {
+                *opening = Opening::owed(id);
             }
         }
         Ok(())
@@ -124,22 +140,26 @@ impl Subscription {
         &self,
         group: &Group,
         selection: &Selection,
+        layout: &Layout,
         starts: &Starts,
-        misses_topics: bool,
     ) -> Result<History, BrokerError> {
         let name = group.name.clone();
         let offsets = self.handle.call(move |consumer| layout::group_offsets(consumer, &name)).await?;
+        let misses_topics = selection.topics.iter().any(|topic| !layout.contains_key(topic.as_str()));
         let is_needed = misses_topics || offsets.is_empty() || starts.keys().any(|lane| !offsets.contains_key(lane));
         let lacking = group.registry.lacks(&group.name, wanted(group, selection, starts, &BTreeMap::new()));
-        let registration = if is_needed || !(lacking.is_empty() || group.registry.is_resting()) {
-            match group.registry.read(&self.config, &group.name).await {
-                Err(error @ BrokerError::Unavailable(_)) => return Err(error),
-                read => read.ok(),
-            }
-        } else {
-            None
-        };
-        Ok(History::new(offsets, registration))
+        // Only the registry knows what a pattern matched, perhaps through another gateway, and matches no more.
+        let is_useful = !lacking.is_empty() || !selection.patterns.is_empty();
+        let is_read = is_needed || (is_useful && !group.registry.is_resting());
+        Ok(History::new(offsets, if is_read { self.registration(group).await? } else { None }))
+    }
+
+    /// `None` where the registry cannot be used.
+    async fn registration(&self, group: &Group) -> Result<Option<Registration>, BrokerError> {
+        match group.registry.read(&self.config, &group.name).await {
+            Err(error @ BrokerError::Unavailable(_)) => Err(error),
+            read => Ok(read.ok()),
+        }
     }
 
     /// The ids of the topics that are being read.
@@ -173,8 +193,9 @@ impl History {
         self.offsets.is_empty() && self.registration.as_ref().is_none_or(Registration::is_empty)
     }
 
-    fn has_read(&self, topic: &str) -> bool {
-        self.registration.as_ref().and_then(|registration| *registration.topics.get(topic)?).is_some()
+    fn topics_read(&self) -> impl Iterator<Item = &String> {
+        let topics = self.registration.iter().flat_map(|registration| &registration.topics);
+        topics.filter_map(|(topic, id)| id.and(Some(topic)))
     }
 
     /// `starts_now` is for a topic that a command adds.
@@ -183,11 +204,12 @@ impl History {
         let has_offsets = self.offsets.range(first..).next().is_some_and(|(other, _)| other.topic == lane.topic);
         let known = self.registration.as_ref().and_then(|registration| registration.topics.get(&*lane.topic));
         let was_selected = known.is_some() || self.patterns.iter().any(|pattern| pattern.matches(&lane.topic));
+        let is_recorded = self.registration.as_ref().is_some_and(|registration| !registration.is_empty());
         match start {
             _ if self.offsets.contains_key(lane) => Origin::Owed(None),
-            Start::Timestamp(_) | Start::Offset(_) if !has_offsets => Origin::AsAsked,
             _ if was_selected => Origin::Owed(known.copied().flatten()),
             _ if has_offsets => Origin::Oldest,
+            Start::Timestamp(_) | Start::Offset(_) if !self.is_new() && !is_recorded => Origin::Oldest,
             Start::Latest if !self.is_new() && !starts_now => {
                 self.registration.as_ref().and_then(|known| known.since).map_or(Origin::Oldest, Origin::Since)
             }
@@ -209,7 +231,9 @@ mod tests {
     fn without_the_registry_a_group_that_has_any_offset_skips_nothing() {
         let history = History::new([(lane("a", 1), Point::at(7))].into(), None);
         for other in [lane("a", 0), lane("a", 2), lane("b", 0)] {
-            assert_eq!(history.origin(&other, &Start::Latest, false), Origin::Oldest);
+            for start in [Start::Latest, Start::Timestamp(3), Start::Offset(3)] {
+                assert_eq!(history.origin(&other, &start, false), Origin::Oldest);
+            }
         }
         assert_eq!(history.origin(&lane("a", 2), &Start::Latest, true), Origin::Oldest);
         assert_eq!(history.origin(&lane("b", 0), &Start::Latest, true), Origin::AsAsked);
@@ -225,6 +249,8 @@ mod tests {
         assert_eq!(origin("a", Start::Latest), Origin::Owed(id));
         assert_eq!(origin("p1", Start::Earliest), Origin::Owed(None));
         assert_eq!(origin("b", Start::Latest), Origin::Since(5));
-        assert_eq!(origin("a", Start::Timestamp(3)), Origin::AsAsked);
+        assert_eq!(origin("a", Start::Timestamp(3)), Origin::Owed(id));
+        assert_eq!(origin("p1", Start::Offset(3)), Origin::Owed(None));
+        assert_eq!(origin("b", Start::Timestamp(3)), Origin::AsAsked);
     }
 }

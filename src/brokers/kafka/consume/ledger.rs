@@ -188,7 +188,7 @@ impl Track {
     pub fn pass_to(&self, next: i64, epoch: impl FnOnce() -> Option<u32>) -> bool {
         let point = self.point.get();
         if next > point.next {
-            self.point.set(Point { next, epoch: epoch(), ..point });
+            self.point.set(Point { next, epoch: epoch(), is_final: false, ..point });
         }
         next > point.next
     }

@@ -45,7 +45,7 @@ impl Subscription {
         let selection = Rc::new(selection);
         let layout = self.layout_of(&selection).await?;
         self.check_partitions(&selection, &layout)?;
-        self.check_resume(&selection, &layout, &start)?;
+        self.check_resume(&selection, &layout, &start).await?;
         let mut starts = self.resolve(&selection, &layout, &start).await?;
         if let Some(group) = &self.group {
             self.recall(group, &selection, &layout, &start, &mut starts).await?;
@@ -76,7 +76,8 @@ impl Subscription {
                 let turn = self.turn.lock().await;
                 self.check()?;
                 if Rc::ptr_eq(&selection, &self.selection.borrow()) {
-                    let starts = self.resolve(&selection, &layout, &self.late_start).await?;
+                    let mut starts = self.resolve(&selection, &layout, &self.late_start).await?;
+                    self.recall_ids(&mut starts).await?;
                     self.adopt(Rc::clone(&selection), &layout, starts).await?;
                 }
                 drop(turn);
@@ -115,15 +116,17 @@ impl Subscription {
     }
 
     /// A partition that a token had read from, and that is not there, has been deleted.
-    fn check_resume(&self, selection: &Selection, layout: &Layout, start: &Start) -> Result<(), BrokerError> {
+    async fn check_resume(&self, selection: &Selection, layout: &Layout, start: &Start) -> Result<(), BrokerError> {
         let Start::After(position) = start else { return Ok(()) };
-        // Topics under a pattern come and go.
-        let named = Selection { patterns: Vec::new(), ..selection.clone() };
         let is_gone = |lane: &Lane| layout.get(&lane.topic).is_none_or(|&count| lane.partition >= count);
         let mut points = position.iter().map(|(lane, cursor)| (lane, Point::from_cursor(cursor)));
-        let existed = |point: &Point| point.next > 0 || point.topic_id.is_some();
-        let lost = points.find(|(lane, point)| existed(point) && is_gone(lane) && self.covers(&named, lane));
-        lost.map_or(Ok(()), |(lane, point)| Err(Loss::TopicDeleted.at(lane, point.next)))
+        let had_more = |point: &Point| !point.is_final && (point.next > 0 || point.topic_id.is_some());
+        let lost = points.find(|(lane, point)| had_more(point) && is_gone(lane) && self.covers(selection, lane));
+        let Some((lane, point)) = lost else { return Ok(()) };
+        if !layout.contains_key(&lane.topic) {
+            self.confirm_deleted(selection, [&*lane.topic]).await?;
+        }
+        Err(Loss::TopicDeleted.at(lane, point.next))
     }
 
     /// The caller has the turn.
@@ -157,9 +160,10 @@ impl Subscription {
             let has_grown =
                 self.group.as_ref().is_some_and(|group| group.knows(&Lane { partition: 0, ..lane.clone() }));
             // What was selected before and is seen only now did not exist then.
-            let opening = match if self.covers(&before, lane) { &self.late_start } else { start } {
+            let is_late = self.covers(&before, lane);
+            let opening = match if is_late { &self.late_start } else { start } {
                 Start::After(_) if self.group.is_some() => Opening::owed(bounds.topic_id),
-                _ if has_grown => Opening::owed(bounds.topic_id),
+                _ if has_grown || (is_late && self.group.is_some()) => Opening::owed(bounds.topic_id),
                 start => Opening { point: Point::resolve(start, lane, bounds, now_ms), is_owed: false },
             };
             (lane.clone(), opening)

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, MutexGuard, Notify, mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::group::Group;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Track};
 use super::registry::Registry;
 use crate::brokers::kafka::config::Config;
 use crate::brokers::kafka::errors::ends_reading;
@@ -33,6 +33,8 @@ pub struct Subscription {
     pub said_ended: Cell<bool>,
     /// The ids that the client has taken on for topics, until they are compared with those of the tracks.
     pub changed_ids: Rc<RefCell<Vec<(String, TopicId)>>>,
+    /// Tracks whose points have become final, until `fetch` has said so.
+    pub finished: RefCell<Vec<Rc<Track>>>,
     /// Held through whatever changes the assignment or the group's offsets.
     pub turn: Mutex<()>,
     /// Wakes [`Self::until`].
@@ -90,6 +92,7 @@ impl Subscription {
                 _ => Start::After(Position::new()),
             },
             said_ended: Cell::new(false),
+            finished: RefCell::default(),
             turn: Mutex::new(()),
             changed: Notify::new(),
             failure: RefCell::default(),
