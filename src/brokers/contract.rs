@@ -100,6 +100,11 @@ pub trait Consumer {
     /// link is either mended with no gap or reported as an error, which ends the subscription.
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError>;
 
+    /// After a fetch: why no more will come before an acknowledgement, though [`Interest::at_once`] is not reached.
+    fn holdback(&self) -> Option<BrokerError> {
+        None
+    }
+
     /// Issues the acknowledgements, and need not wait until they are stored. Every delivery gets
     /// one sooner or later, so a broker that has none ignores them. So it does with stale tags.
     async fn ack(&mut self, tags: &[Tag]) -> Result<(), BrokerError>;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use testkit::{Transport, expect_events, number, numbers, sorted, unique};
 
-use crate::{Rig, rabbit};
+use crate::{Rig, rabbit, read_to_fault};
 
 const CALLS: usize = 25;
 
@@ -23,7 +23,11 @@ fn drain(rig: &Rig, query: &str, mut missing: BTreeSet<u64>) -> Vec<Value> {
 
 /// Has three clients leave with the whole queue open, after which the gateway is careful with it.
 fn wear_out(rig: &Rig, queue: &str, count: usize) {
-    for _ in 0..3 {
+    abandon(rig, queue, count, 3);
+}
+
+fn abandon(rig: &Rig, queue: &str, count: usize, times: usize) {
+    for _ in 0..times {
         let target = format!("/events?{queue}&acks=client&take={count}");
         let mut worker = rig.gateway.subscribe(Transport::WebSocket, &target);
         worker.events(count);
@@ -90,7 +94,61 @@ fn a_call_with_take_gets_all_of_it_before_it_acknowledges() {
     let queue = format!("queue={}", rig.queue("quorum"));
     rig.publish(&queue, 0..20);
     wear_out(&rig, &queue, 20);
-    expect_events(&mut rig.subscribe(&format!("{queue}&acks=client&take=5")), 0..5);
+    let mut worker = rig.subscribe(&format!("{queue}&acks=client&take=5"));
+    let events = expect_events(&mut worker, 0..5);
+    worker.ack_all(&events);
+    assert!(worker.rest().is_empty());
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn workers_that_acknowledge_one_of_their_take_lose_nothing() {
+    let rig = Rig::new();
+    let queue = format!("queue={}", rig.queue("quorum"));
+    rig.publish(&queue, 0..200);
+    let mut missing = BTreeSet::from_iter(0..200);
+    for _ in 0..45 {
+        let mut worker = rig.gateway.subscribe(Transport::WebSocket, &format!("/events?{queue}&acks=client&take=50"));
+        let event = worker.event();
+        worker.ack(&event);
+        worker.close();
+        missing.remove(&number(&event));
+    }
+    drain(&rig, &queue, missing);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn workers_that_acknowledge_one_of_their_batch_get_short_ones_at_once_and_lose_nothing() {
+    let rig = Rig::new();
+    let queue = format!("queue={}", rig.queue("quorum"));
+    rig.publish(&queue, 0..200);
+    let (mut missing, mut sizes) = (BTreeSet::from_iter(0..200), Vec::new());
+    let target = format!("/events?{queue}&acks=next&max_batch_records=50&batch_timeout=600000");
+    for _ in 0..CALLS {
+        let mut worker = rig.gateway.subscribe(Transport::WebSocket, &target);
+        let batch = worker.message().json();
+        worker.ack(&batch[0]);
+        worker.close();
+        missing.remove(&number(&batch[0]));
+        sizes.push(batch.as_array().expect("a batch").len());
+    }
+    assert_eq!(sizes[..4], [50, 50, 50, 1]);
+    drain(&rig, &queue, missing);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_call_that_waits_for_a_take_which_the_queue_cannot_afford_is_told_why() {
+    let rig = Rig::new();
+    let queue = format!("queue={}", rig.queue("quorum"));
+    rig.publish(&queue, 0..5);
+    abandon(&rig, &queue, 5, 8);
+    let mut worker = rig.subscribe(&format!("{queue}&acks=client&take=5&ack_timeout=2000&poll_timeout=1500"));
+    let (events, fault) = read_to_fault(&mut worker);
+    assert_eq!(events.len(), 1, "{events:?}");
+    assert!(fault["error_description"].as_str().is_some_and(|text| text.contains("delivery limit")), "{fault}");
+    drain(&rig, &queue, (0..5).collect());
 }
 
 #[test]

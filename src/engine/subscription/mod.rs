@@ -148,7 +148,13 @@ impl Subscription {
 
     fn decide(&mut self) -> Result<Move, BrokerError> {
         let now = Instant::now();
-        let next_due = self.return_overdue(now, false);
+        let (deadlock_at, is_held_back) = match &self.source {
+            Source::Own(control) if control.is_held_back() && !self.pace.is_sated() => {
+                (control.check_deadlock(now)?, control.open_events() + self.queue.len() > 0)
+            }
+            _ => (None, false),
+        };
+        let next_due = self.return_overdue(now, false).into_iter().chain(deadlock_at).min();
         let (mut window, mut awaits_client, mut open_events) = (usize::MAX, false, 0);
         let has_ended = match &mut self.source {
             Source::Own(control) => {
@@ -169,7 +175,7 @@ impl Subscription {
             }
         };
         let is_spent = self.pace.is_sated() || has_ended && self.queue.is_empty();
-        let was_blocked = std::mem::replace(&mut self.is_blocked, window == 0 && !is_spent);
+        let was_blocked = std::mem::replace(&mut self.is_blocked, (window == 0 || is_held_back) && !is_spent);
         let has_answered = std::mem::replace(&mut self.open_events, open_events) > open_events;
         if was_blocked || has_answered {
             self.pace.resumed(now);
@@ -182,7 +188,8 @@ impl Subscription {
         }
         let is_full = self.queued_bytes >= self.max_queued_bytes || budget::is_spent();
         let is_final = is_full || has_ended || self.failure.is_some();
-        let supply = Supply { queued: self.queue.len(), window: if is_spent { 0 } else { window }, is_final, is_spent };
+        let window = if is_spent { 0 } else { window };
+        let supply = Supply { queued: self.queue.len(), window, is_final, is_held_back, is_spent };
         Ok(match self.pace.decide(supply, now) {
             Move::Wait { fetch, until } => Move::Wait { fetch, until: until.into_iter().chain(next_due).min() },
             // The silence of a broker that is down does not mean that there are no more events.

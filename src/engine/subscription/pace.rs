@@ -31,6 +31,8 @@ pub(super) struct Supply {
     pub window: usize,
     /// The queue will not grow: it holds as many bytes as it may, or the source has ended.
     pub is_final: bool,
+    /// The source waits for acknowledgements, so a batch will not fill and silence says nothing of the topic.
+    pub is_held_back: bool,
     /// No more events will be sent, and only the client's acknowledgements are missing.
     pub is_spent: bool,
 }
@@ -123,11 +125,11 @@ impl Pace {
         } else {
             let timeout = self.batching.map_or(Duration::ZERO, |batching| batching.timeout);
             self.batch_closes_at = self.batch_closes_at.or_else(|| now.checked_add(timeout));
-            if ready == room || supply.is_final || is_over || is_due(self.batch_closes_at) {
+            if ready == room || supply.is_final || supply.is_held_back || is_over || is_due(self.batch_closes_at) {
                 return Move::Send(ready);
             }
         }
-        let is_silent = supply.is_spent || room > 0 && ready == 0;
+        let is_silent = supply.is_spent || room > 0 && ready == 0 && !supply.is_held_back;
         let silence_ends_at =
             self.poll_timeout.filter(|_| is_silent).and_then(|timeout| self.asking_since.checked_add(timeout));
         if is_over || is_due(silence_ends_at) {
@@ -189,7 +191,7 @@ mod tests {
     }
 
     fn queued(queued: usize) -> Supply {
-        Supply { queued, window: usize::MAX, is_final: false, is_spent: false }
+        Supply { queued, window: usize::MAX, is_final: false, is_held_back: false, is_spent: false }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A consumer on the broker thread, as a shard drives it.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
@@ -21,12 +22,20 @@ pub(super) struct RemoteConsumer {
     is_fetching: bool,
     nacks: u64,
     has_ended: bool,
+    holdback: Option<Box<Holdback>>,
+}
+
+/// See [`Consumer::holdback`]. It lasts until the next acknowledgement or return.
+pub(super) struct Holdback {
+    pub since: Instant,
+    pub reason: BrokerError,
 }
 
 struct Answer {
     fetched: Fetched,
     /// How many nacks the consumer had taken by then. Its `ended` knows nothing of later ones.
     nacks: u64,
+    holdback: Option<BrokerError>,
 }
 
 enum Order {
@@ -63,7 +72,7 @@ impl RemoteConsumer {
             Ok(start)
         };
         let start = link.call(subscribe).await?;
-        Ok((Self { orders, fetches, is_fetching: false, nacks: 0, has_ended: false }, start))
+        Ok((Self { orders, fetches, is_fetching: false, nacks: 0, has_ended: false, holdback: None }, start))
     }
 
     /// Dropping the future loses nothing: the next call gets this one's answer. With a `max` of 0
@@ -76,9 +85,15 @@ impl RemoteConsumer {
         }
         let answer = self.fetches.recv().await;
         self.is_fetching = false;
-        let Some(Answer { fetched, nacks }) = answer.ok_or_else(client_failed)?? else { return Ok(None) };
+        let Some(Answer { fetched, nacks, holdback }) = answer.ok_or_else(client_failed)?? else { return Ok(None) };
         self.has_ended |= fetched.ended && nacks == self.nacks;
+        let since = self.holdback.take().map(|holdback| holdback.since);
+        self.holdback = holdback.map(|reason| Box::new(Holdback { since: since.unwrap_or_else(Instant::now), reason }));
         Ok(Some(fetched))
+    }
+
+    pub fn holdback(&self) -> Option<&Holdback> {
+        self.holdback.as_deref()
     }
 
     /// The whole range has been fetched, and nothing of it is waiting to be delivered again.
@@ -92,15 +107,16 @@ impl RemoteConsumer {
         }
     }
 
-    pub fn ack(&self, tags: Vec<Tag>) {
+    pub fn ack(&mut self, tags: Vec<Tag>) {
         if !tags.is_empty() {
+            self.holdback = None;
             self.order(Order::Ack(tags));
         }
     }
 
     pub fn nack(&mut self, deliveries: Vec<Rc<Delivery>>) {
         if !deliveries.is_empty() {
-            (self.nacks, self.has_ended) = (self.nacks + 1, false);
+            (self.nacks, self.has_ended, self.holdback) = (self.nacks + 1, false, None);
             self.order(Order::Nack(deliveries.into_iter().map(Rc::unwrap_or_clone).collect()));
         }
     }
@@ -145,7 +161,10 @@ impl FarEnd {
                 fetched = self.consumer.fetch(demand.unwrap_or(1)), if demand.is_some() && self.failure.is_none() => {
                     demand = None;
                     match fetched {
-                        Ok(fetched) => drop(self.fetches.send(Ok(Some(Answer { fetched, nacks: self.nacks })))),
+                        Ok(fetched) => {
+                            let answer = Answer { fetched, nacks: self.nacks, holdback: self.consumer.holdback() };
+                            drop(self.fetches.send(Ok(Some(answer))));
+                        }
                         Err(error) => self.fail(error),
                     }
                     continue;

@@ -2,7 +2,7 @@
 //! that is open on it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::super::binding;
 use super::super::wire::Pool;
 use super::acks::Acks;
-use super::at_risk::{AtRisk, has_failed_often};
+use super::at_risk::{AtRisk, risky_failures};
 use super::tap::{Flow, Tap};
 use crate::brokers::{BrokerError, Delivery, Tag};
 
@@ -47,8 +47,8 @@ pub struct Member {
     /// The most that may be open now, which is less than [`Terms::window`] while the queue is at risk.
     window: u16,
     acknowledged: Cell<u64>,
-    /// The unsettled deliveries whose return would put the queue at risk.
-    often_failed: Rc<RefCell<BTreeSet<u64>>>,
+    /// The unsettled deliveries whose return would put the queue at risk, with their failures.
+    often_failed: Rc<RefCell<BTreeMap<u64, u64>>>,
     is_queue_safe: bool,
 }
 
@@ -59,13 +59,13 @@ pub struct Terms {
     pub at_risk: AtRisk,
     pub window: u16,
     /// The client may need so many before it acknowledges any.
-    pub least_window: u16,
+    pub batch: u16,
 }
 
 impl Member {
     /// Asks for `wanted` deliveries in all.
     pub async fn join(terms: Terms, queue: String, number: u64, wanted: u64) -> Result<Self, BrokerError> {
-        let window = if terms.at_risk.contains(&queue) { terms.least_window } else { terms.window };
+        let window = if terms.at_risk.contains(&queue) { 1 } else { terms.window };
         Self::with_window(terms, &queue, number, wanted, window).await
     }
 
@@ -99,6 +99,22 @@ impl Member {
         let earned = if self.is_queue_safe { u64::MAX } else { self.acknowledged.get() / 2 };
         let wider = self.terms.window.min(earned.try_into().unwrap_or(u16::MAX));
         (wider > self.window && wider >= self.window.saturating_mul(2).min(self.terms.window)).then_some(wider)
+    }
+
+    /// The narrow window is full, and holds less than the client may be waiting for.
+    pub fn is_short_of_batch(&self) -> bool {
+        self.window < self.terms.batch && self.is_full()
+    }
+
+    /// Whether to send the whole batch if the client stays silent. One that has acknowledged does not wait for it.
+    pub fn may_complete_batch(&self) -> bool {
+        self.is_short_of_batch()
+            && self.acknowledged.get() == 0
+            && self.terms.at_risk.affords_batch(self.queue(), self.most_failures().unwrap_or(0))
+    }
+
+    fn most_failures(&self) -> Option<u64> {
+        self.often_failed.borrow().values().copied().max()
     }
 
     /// RabbitMQ cannot change a consumer's window, so another takes its place. Gives what this one had fetched
@@ -158,8 +174,8 @@ impl Member {
         let (tag, offset) = (delivery.delivery_tag, binding::stream_offset(&delivery));
         self.is_stream = offset.is_some();
         self.acks.borrow_mut().delivered(tag);
-        if has_failed_often(&delivery) {
-            self.often_failed.borrow_mut().insert(tag);
+        if let Some(failures) = risky_failures(&delivery) {
+            self.often_failed.borrow_mut().insert(tag, failures);
         } else if self.window < self.terms.window && !delivery.redelivered {
             self.is_queue_safe = self.terms.at_risk.clear(&self.tap.queue);
         }
@@ -207,8 +223,8 @@ impl Member {
     /// Leaves the returns that still wait to [`Self::close`], and warns the next subscriber, who may come before that.
     pub fn prepare_to_close(&self) {
         self.returning.borrow_mut().abort_all();
-        if !self.often_failed.borrow().is_empty() {
-            self.terms.at_risk.insert(self.queue());
+        if let Some(failures) = self.most_failures() {
+            self.terms.at_risk.insert(self.queue(), failures);
         }
     }
 
@@ -251,8 +267,8 @@ impl Member {
     /// A delivery that goes back without having reached the client.
     fn next_unsent(&mut self) -> Option<Native> {
         let unsent = self.tap.next_now()?;
-        if has_failed_often(&unsent) {
-            self.terms.at_risk.insert(self.queue());
+        if let Some(failures) = risky_failures(&unsent) {
+            self.terms.at_risk.insert(self.queue(), failures);
         }
         Some(unsent)
     }

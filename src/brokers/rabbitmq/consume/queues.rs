@@ -18,6 +18,8 @@ use crate::brokers::{BrokerError, Consumer, Delivery, Fetched, Interest, Positio
 
 /// How long an acknowledgement may be held back to keep RabbitMQ within [`Interest::limit`].
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
+/// A client that acknowledges nothing of a short batch for so long seems to be waiting for the rest.
+const BATCH_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct QueueConsumer {
     terms: Terms,
@@ -47,13 +49,12 @@ impl QueueConsumer {
     pub async fn open(pool: &Rc<Pool>, at_risk: &AtRisk, interest: Interest) -> Result<Self, BrokerError> {
         let narrow = |count: u32| u16::try_from(count).unwrap_or(u16::MAX);
         let window = narrow(interest.prefetch.or(interest.at_once).unwrap_or(interest.max_open));
-        let least_window = window.min(narrow(interest.at_once.unwrap_or(1)));
-        let terms = Terms { pool: Rc::clone(pool), at_risk: at_risk.clone(), window, least_window };
+        let batch = window.min(narrow(interest.at_once.unwrap_or(1)));
+        let terms = Terms { pool: Rc::clone(pool), at_risk: at_risk.clone(), window, batch };
 
         let queues = interest.selection.topics;
         let is_at_risk = queues.iter().any(|queue| at_risk.contains(queue));
-        let needed =
-            is_at_risk.then_some(u64::from(least_window)).or(interest.at_once.map(u64::from)).or(interest.limit);
+        let needed = is_at_risk.then_some(1).or(interest.at_once.map(u64::from)).or(interest.limit);
         let (waiting, first) = match needed {
             Some(needed) if queues.len() > 1 => Waiting::divide(&terms, &queues, needed).await?,
             _ => (Waiting::default(), queues),
@@ -89,8 +90,17 @@ impl QueueConsumer {
     /// Begins to widen a member's window, if it is time to.
     fn widen(&mut self) {
         let due = self.members.iter().enumerate().find_map(|(index, member)| Some((index, member.wider_window()?)));
+        if let Some((index, window)) = due {
+            self.replace(index, window);
+        }
+    }
+
+    /// Begins to give a member this window.
+    fn replace(&mut self, index: usize, window: u16) {
         let wanted = self.wanted.saturating_sub(self.again.len() as u64);
-        let Some((index, window)) = due.filter(|_| wanted > 0) else { return };
+        if wanted == 0 {
+            return;
+        }
         let Some(mut member) = self.members.remove(index) else { return };
         let number = self.next_number();
         self.change = Some(Box::pin(async move {
@@ -159,20 +169,36 @@ impl Consumer for QueueConsumer {
             }
             let turn_at = patience.map(|patience| Instant::now() + patience);
             let Self { again, members, release_at, .. } = self;
+            let complete_at = members.iter().any(Member::may_complete_batch).then(|| Instant::now() + BATCH_PAUSE);
             let next = poll_fn(|context| gather(again, members, max, |member| member.poll(context)));
-            let Some(deadline) = turn_at.into_iter().chain(*release_at).min() else { break next.await? };
+            let Some(deadline) = turn_at.into_iter().chain(*release_at).chain(complete_at).min() else {
+                break next.await?;
+            };
             if let Ok(fetched) = timeout_at(deadline, next).await {
                 break fetched?;
             }
             if release_at.take_if(|release_at| *release_at == deadline).is_some() {
                 members.iter().for_each(Member::release_acks);
-            } else {
+            } else if complete_at != Some(deadline) {
                 self.give_turn();
+            } else if let Some(index) = members.iter().position(Member::may_complete_batch) {
+                self.replace(index, self.terms.batch);
+                self.finish_change().await?;
+                // Even if the queue has no more, the subscription must learn that nothing is held back.
+                break Vec::new().into();
             }
         };
         self.waiting.note_fetched(fetched.deliveries.len());
         self.wanted = self.wanted.saturating_sub(fetched.deliveries.len() as u64);
         Ok(fetched)
+    }
+
+    fn holdback(&self) -> Option<BrokerError> {
+        let queue = self.members.iter().find(|member| member.is_short_of_batch())?.queue();
+        Some(BrokerError::Refused(format!(
+            "messages of `{queue}` have failed so often that a delivery limit may drop them, so no more are sent \
+             before those that are open are acknowledged: acknowledge each as it comes, or use `acks=next`"
+        )))
     }
 
     async fn ack(&mut self, tags: &[Tag]) -> Result<(), BrokerError> {
@@ -205,7 +231,9 @@ impl Consumer for QueueConsumer {
         for member in self.all() {
             member.reject(failed.iter().map(|delivery| delivery.tag).filter(|&tag| member.delivered(tag)));
         }
-        self.settle_retired().await
+        // A retired member is closed by a later call. Closing it here would return the event of a client that is
+        // leaving straight to the member's successor, where it would fail a second time.
+        Ok(())
     }
 
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {

@@ -105,6 +105,20 @@ impl Control {
         self.consumer.has_ended()
     }
 
+    /// The consumer gives no more before the client acknowledges, though the client has room.
+    pub(super) fn is_held_back(&self) -> bool {
+        self.consumer.holdback().is_some()
+    }
+
+    /// Fails once the client has waited `ack_timeout` for events that wait for it, and else says when that will be.
+    /// Sending the open ones again would only use up their delivery limit.
+    pub(super) fn check_deadlock(&self, now: Instant) -> Result<Option<Instant>, BrokerError> {
+        let holdback = self.consumer.holdback().filter(|_| self.mode == AckMode::Client && self.awaits_client());
+        let Some(holdback) = holdback else { return Ok(None) };
+        let due = holdback.since + self.ack_timeout;
+        if due <= now { Err(holdback.reason.clone()) } else { Ok(Some(due)) }
+    }
+
     pub(super) fn open_events(&self) -> usize {
         self.ledger.len()
     }
