@@ -124,7 +124,8 @@ pub trait Consumer {
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError>;
 
     /// Waits until the acknowledgements are stored, returns all else uncounted where the broker
-    /// allows, and releases everything but a group's position.
+    /// allows, and releases everything but a group's position. Fails if the broker has ended the
+    /// reading, also where no fetch has shown that.
     async fn close(self: Box<Self>) -> Result<(), BrokerError>;
 }
 

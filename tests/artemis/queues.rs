@@ -1,7 +1,7 @@
 //! Anycast, named queues, and what a consumer takes from them.
 
 use serde_json::json;
-use testkit::{Relay, eventually, expect_events, numbers, required_env, unique};
+use testkit::{End, Relay, eventually, expect_events, numbers, required_env, unique};
 
 use crate::{JMS, QUIET, count, gateway, gateway_with, publish, refusal, subscribe};
 
@@ -137,4 +137,21 @@ fn a_deleted_queue_ends_its_stream_with_an_error_and_publishing_makes_it_anew() 
     assert!(subscriber.message().json()["error"].is_string());
     publish(&gateway, &format!("queue={queue}"), 1..2);
     expect_events(&mut subscribe(&gateway, &format!("queue={queue}")), 1..2);
+}
+
+#[test]
+#[ignore = "needs Artemis"]
+fn a_queue_deleted_after_the_last_event_of_a_take_fails_the_stream() {
+    let (gateway, queue) = (gateway(), unique("deleted"));
+    publish(&gateway, &format!("queue={queue}"), 0..3);
+    let mut worker = subscribe(&gateway, &format!("queue={queue}&acks=client&take=1"));
+    let event = worker.event();
+    JMS.manage("destroyQueue", &json!([queue, true, true]));
+    publish(&gateway, &format!("queue={queue}"), 3..4);
+    worker.ack(&event);
+    let (frames, end) = worker.read_to_end();
+    assert_eq!(end, End::Cut);
+    let fault = frames.last().expect("an error line").json();
+    assert_eq!(fault["error"], "consume_error", "{fault}");
+    assert!(fault["error_description"].as_str().is_some_and(|text| text.contains(&queue)), "{fault}");
 }

@@ -65,6 +65,21 @@ fn a_deleted_exchange_ends_the_subscription() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
+fn an_exchange_deleted_after_the_last_event_of_a_take_fails_the_stream() {
+    let rig = Rig::new();
+    let exchange = rig.exchange("topic");
+    let query = format!("exchange={exchange}&routing_key=k");
+    let mut worker = rig.subscribe(&format!("{query}&acks=client&take=1"));
+    rig.publish(&query, 0..3);
+    let event = worker.event();
+    rig.rabbit.call("DELETE", &format!("exchanges/~/{exchange}"), &Value::Null);
+    worker.ack(&event);
+    let (_, fault) = read_to_fault(&mut worker);
+    assert!(fault["error_description"].as_str().is_some_and(|text| text.contains(&exchange)), "{fault}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
 fn an_exchange_that_is_made_anew_between_two_looks_is_bound_again() {
     let rig = Rig::new();
     let (query, mut subscriber) = eventually_some("the gateway has not looked in between", || {

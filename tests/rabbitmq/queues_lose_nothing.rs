@@ -170,6 +170,27 @@ fn a_deleted_queue_ends_the_subscription() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
+fn a_queue_deleted_after_the_last_event_of_a_take_fails_the_stream() {
+    let rig = Rig::new();
+    for (kind, options) in
+        [("classic", ""), ("classic", "&prefetch=3"), ("quorum", ""), ("stream", "&stream=true&from=earliest")]
+    {
+        let queue = rig.queue(kind);
+        rig.publish(&format!("queue={queue}"), 0..3);
+        let mut worker = rig.subscribe(&format!("queue={queue}{options}&acks=client&take=1"));
+        let event = worker.event();
+        let mut witness = rig.subscribe(&format!("queue={queue}{options}"));
+        rig.rabbit.call("DELETE", &format!("queues/~/{queue}"), &Value::Null);
+        read_to_fault(&mut witness);
+        rig.rabbit.declare_queue(&queue, &json!({"x-queue-type": kind}));
+        worker.ack(&event);
+        let (_, fault) = read_to_fault(&mut worker);
+        assert!(fault["error_description"].as_str().is_some_and(|text| text.contains(&queue)), "{kind}: {fault}");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
 fn a_silent_link_ends_the_subscription_and_returns_its_events() {
     let (relay, url) = Relay::for_url(&rabbit().url);
     let rig = Rig { gateway: connected(&url, "heartbeat_s = 2"), rabbit: rabbit() };

@@ -7,9 +7,9 @@ use std::task::{Context, Poll, ready};
 use fe2o3_amqp::Receiver;
 use fe2o3_amqp::link::delivery::DeliveryInfo;
 use fe2o3_amqp::link::receiver::{CreditMode, TerminalDeliveryState};
-use fe2o3_amqp::link::{LinkStateError, RecvError};
+use fe2o3_amqp::link::{DetachError, LinkStateError, RecvError};
 use fe2o3_amqp::session::SessionHandle;
-use fe2o3_amqp::types::definitions::SenderSettleMode;
+use fe2o3_amqp::types::definitions::{self, SenderSettleMode};
 use fe2o3_amqp::types::messaging::{
     Body, Modified, Outcome, Released, Source, TerminusDurability, TerminusExpiryPolicy,
 };
@@ -114,11 +114,7 @@ impl Link {
             }
             Err(RecvError::LinkStateError(
                 LinkStateError::RemoteClosedWithError(reason) | LinkStateError::RemoteDetachedWithError(reason),
-            )) => Err(BrokerError::Refused(format!(
-                "the broker ended the reading of `{}`: {}",
-                self.node.terminus,
-                describe(&reason)
-            ))),
+            )) => Err(ended(&self.node, &reason)),
             Err(RecvError::LinkStateError(LinkStateError::SessionStopped(reason))) => Err(wire.stopped(&reason)),
             Err(error) => Err(wire.broken(error)),
         })
@@ -149,7 +145,7 @@ impl Link {
 
     /// The broker takes back, uncounted, whatever is not settled, and deletes a temporary queue.
     pub async fn close(self, wire: &Wire) -> Result<(), BrokerError> {
-        let Self { receiver, session, is_subscription, .. } = self;
+        let Self { node, receiver, session, is_subscription, .. } = self;
         let leave = async {
             if is_subscription {
                 receiver.detach().await.map(drop).map_err(|(_, error)| error)
@@ -157,10 +153,20 @@ impl Link {
                 receiver.close().await
             }
         };
-        let left = wire.ask(leave).await.and_then(|left| left.map_err(|error| wire.broken(error)));
+        let failure = |error| match error {
+            DetachError::RemoteClosedWithError(reason) | DetachError::RemoteDetachedWithError(reason) => {
+                ended(&node, &reason)
+            }
+            error => wire.broken(error),
+        };
+        let left = wire.ask(leave).await.and_then(|left| left.map_err(failure));
         drop(session);
         left.inspect_err(|_| wire.cut())
     }
+}
+
+fn ended(node: &Node, reason: &definitions::Error) -> BrokerError {
+    BrokerError::Refused(format!("the broker ended the reading of `{}`: {}", node.terminus, describe(reason)))
 }
 
 /// `is_endpoint` asks for Solace's durable topic endpoint, which the link's name names.

@@ -36,7 +36,7 @@ pub struct ExchangeConsumer {
     inbox: Inbox,
     again: VecDeque<Delivery>,
     stop: oneshot::Sender<()>,
-    drain: JoinHandle<()>,
+    drain: JoinHandle<Result<(), BrokerError>>,
 }
 
 impl ExchangeConsumer {
@@ -69,10 +69,15 @@ impl ExchangeConsumer {
                 error = drain(&mut tap, binding.exchange.as_str(), &mut writer) => Some(error),
                 Err(error) = binding.watch(&channel) => Some(error),
             };
-            ending.into_iter().for_each(|error| writer.end(error));
+            let ending = match ending {
+                Some(error) => Err(error),
+                None => binding.look(&channel).await.and_then(|()| tap.check()),
+            };
+            ending.clone().unwrap_or_else(|error| writer.end(error));
             // If these fail the channel is gone already, and the queue with it.
             let _ = binding.unbind(&channel).await;
             let _ = channel.close().await;
+            ending
         });
         Ok(Self { inbox, again: VecDeque::new(), stop, drain })
     }
@@ -102,8 +107,7 @@ impl Consumer for ExchangeConsumer {
 
     async fn close(self: Box<Self>) -> Result<(), BrokerError> {
         drop(self.stop);
-        let _ = self.drain.await;
-        Ok(())
+        self.drain.await.unwrap_or_else(|error| Err(BrokerError::Unavailable(format!("the reading failed: {error}"))))
     }
 }
 
@@ -145,13 +149,18 @@ impl Binding {
         Ok(())
     }
 
-    async fn watch(&self, channel: &Channel) -> Result<Infallible, BrokerError> {
+    /// Fails if the exchange is gone.
+    async fn look(&self, channel: &Channel) -> Result<(), BrokerError> {
         let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
+        let (exchange, kind) = (self.exchange.clone(), ExchangeKind::default());
+        ask(channel.exchange_declare(exchange, kind, passive, FieldTable::default())).await
+    }
+
+    async fn watch(&self, channel: &Channel) -> Result<Infallible, BrokerError> {
         loop {
             for _ in 0..CHECKS_PER_BINDING {
                 sleep(EXCHANGE_CHECK_INTERVAL).await;
-                let (exchange, kind) = (self.exchange.clone(), ExchangeKind::default());
-                ask(channel.exchange_declare(exchange, kind, passive, FieldTable::default())).await?;
+                self.look(channel).await?;
             }
             self.bind(channel).await?;
         }

@@ -228,8 +228,9 @@ impl Member {
         }
     }
 
-    /// Stops the flow, and returns once the queue has stored what was sent.
-    pub async fn cancel(&self) -> Result<(), BrokerError> {
+    /// Stops the flow, and returns once the queue has stored what was sent. Fails if RabbitMQ stopped it first.
+    pub async fn cancel(&mut self) -> Result<(), BrokerError> {
+        self.tap.check()?;
         self.frames_since_cancel.set(0);
         self.tap.cancel().await
     }

@@ -34,6 +34,8 @@ pub struct QueueConsumer {
     joined: u64,
     again: VecDeque<Delivery>,
     release_at: Option<Instant>,
+    /// A queue had failed by the time that it was unsubscribed from.
+    failure: Option<BrokerError>,
 }
 
 /// A member that joins, in place of another or not.
@@ -69,6 +71,7 @@ impl QueueConsumer {
             joined: 0,
             again: VecDeque::new(),
             release_at: None,
+            failure: None,
         };
         consumer.members = consumer.join_all(first).await?.into();
         Ok(consumer)
@@ -155,6 +158,7 @@ impl QueueConsumer {
 #[async_trait(?Send)]
 impl Consumer for QueueConsumer {
     async fn fetch(&mut self, max: usize) -> Result<Fetched, BrokerError> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         let fetched = loop {
             self.finish_change().await?;
             self.widen();
@@ -246,16 +250,20 @@ impl Consumer for QueueConsumer {
             self.members.drain(..).partition(|member| selection.topics.iter().any(|queue| queue == member.queue()));
         self.members.extend(staying.into_iter().chain(added));
         for member in leaving {
-            self.retire(member).await?;
+            // An error from here would say that the old selection still holds.
+            if let Err(error) = self.retire(member).await {
+                self.failure.get_or_insert(error);
+            }
         }
         Ok(Position::new())
     }
 
     async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
-        let changed = self.finish_change().await;
+        let changed = self.finish_change().await.and(self.failure.take().map_or(Ok(()), Err));
         self.all().for_each(Member::prepare_to_close);
         // Cancelled first, so that the last acknowledgements invite nothing.
-        let cancelled: Result<(), _> = join_all(self.members.iter().map(Member::cancel)).await.into_iter().collect();
+        let cancelled: Result<(), _> =
+            join_all(self.members.iter_mut().map(Member::cancel)).await.into_iter().collect();
         changed.and(cancelled).and(close(self.members.into_iter().chain(self.retired)).await)
     }
 }

@@ -110,9 +110,10 @@ impl Consumer for StreamConsumer {
         Ok(starts)
     }
 
-    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
+    async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
+        let checked = self.readers.iter_mut().try_for_each(Reader::check);
         close(self.readers).await;
-        Ok(())
+        checked
     }
 }
 
@@ -169,6 +170,10 @@ impl Reader {
                 }));
             }
         }
+    }
+
+    fn check(&mut self) -> Result<(), BrokerError> {
+        self.failure.clone().map_or_else(|| self.tap.check(), Err)
     }
 
     fn ask_for_more(&mut self) {

@@ -1,8 +1,9 @@
 //! One consumer on one queue.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery as Native;
@@ -17,6 +18,8 @@ pub struct Tap {
     pub queue: Arc<str>,
     pub channel: Rc<Lease>,
     deliveries: lapin::Consumer,
+    /// What [`Self::check`] had to read past.
+    arrived: VecDeque<Native>,
     ending: Option<BrokerError>,
 }
 
@@ -41,11 +44,27 @@ impl Tap {
             arguments.insert("x-stream-offset".into(), start);
         }
         let deliveries = ask(channel.basic_consume(queue_name("queue", queue)?, "".into(), options, arguments)).await?;
-        Ok(Self { queue: queue.into(), channel, deliveries, ending: None })
+        Ok(Self { queue: queue.into(), channel, deliveries, arrived: VecDeque::new(), ending: None })
     }
 
     /// Gives an error again and again.
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Native, BrokerError>> {
+        match self.arrived.pop_front() {
+            Some(delivery) if self.channel.status().connected() => Poll::Ready(Ok(delivery)),
+            _ => self.poll_channel(context),
+        }
+    }
+
+    /// Fails if RabbitMQ has ended the reading. That shows only behind the deliveries, and after [`Self::cancel`]
+    /// it looks like the answer.
+    pub fn check(&mut self) -> Result<(), BrokerError> {
+        while let Poll::Ready(delivery) = self.poll_channel(&mut Context::from_waker(Waker::noop())) {
+            self.arrived.push_back(delivery?);
+        }
+        Ok(())
+    }
+
+    fn poll_channel(&mut self, context: &mut Context<'_>) -> Poll<Result<Native, BrokerError>> {
         loop {
             self.ending.clone().map_or(Ok(()), Err)?;
             self.ending = match ready!(self.deliveries.poll_next_unpin(context)) {
