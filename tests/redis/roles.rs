@@ -27,9 +27,11 @@ fn a_server_that_becomes_a_replica_is_given_up_until_it_is_a_primary_again() {
     let gateways = in_both_modes(&cli.url).map(|url| gateway(&url, ""));
     let mut subscribers = gateways.each_ref().map(|gateway| gateway.subscribe(Transport::Ndjson, "/events?topic=s"));
     cli.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
-    // A link that is never quiet is probed too.
+    // The replica would take the event, and no subscriber of the primary would get it.
     eventually("a busy publisher is refused", || {
-        gateways[0].post("/events?topic=t").json(&json!({})).send().status == 503
+        let response = gateways[0].post("/events?topic=t").json(&json!({})).send();
+        assert!(matches!(response.status, 502 | 503), "{response:?}");
+        response.status == 503
     });
     for (gateway, subscriber) in gateways.iter().zip(&mut subscribers) {
         expect_refused_as(gateway, "is a replica");

@@ -43,11 +43,18 @@ impl Publisher {
         let (unsent, count) = (self.remove_oversized(&mut batch), batch.messages.len());
         let place = Details::default().text("channel", batch.destination.topic.as_deref().unwrap_or_default());
         let (publisher, answers) = (Rc::clone(self), self.link.wire.send(Commands::Publish(batch)));
+        // Behind the batch, since a server that has just become a replica takes it too.
+        let role = probe(&self.link.wire, Mode::PubSub);
         async move {
             let mut outcomes = Vec::with_capacity(count);
             for Run { answer, count } in answers.await {
                 publisher.link.vigil.note_answer();
                 outcomes.resize(outcomes.len() + count, outcome(&place, answer));
+            }
+            if let Err(cause) = role.await {
+                publisher.link.vigil.probe_now();
+                let taken = outcomes.iter_mut().filter(|outcome| matches!(outcome, Outcome::Stored(_)));
+                taken.for_each(|outcome| *outcome = Outcome::Unknown(cause.to_string()));
             }
             if outcomes.len() < count {
                 outcomes.resize(count, Outcome::Unknown(publisher.lost().await.to_string()));
@@ -103,7 +110,8 @@ impl Link {
 }
 
 /// A replica takes a `PUBLISH` without complaint, and passes it on to no other server.
-async fn probe(wire: &Wire, mode: Mode) -> Result<(), BrokerError> {
-    let answer = wire.send(Commands::One(hello(ProtocolVersion::RESP2))).await.pop();
-    answer.map_or(Ok(()), |run| check_role(run.answer, mode))
+/// The question takes its place among the commands at once, before the future is polled.
+fn probe(wire: &Wire, mode: Mode) -> impl Future<Output = Result<(), BrokerError>> + use<> {
+    let answers = wire.send(Commands::One(hello(ProtocolVersion::RESP2)));
+    answers.map(move |mut runs| runs.pop().map_or(Ok(()), |run| check_role(run.answer, mode)))
 }
