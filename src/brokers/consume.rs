@@ -3,6 +3,8 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use regex::{Regex, RegexBuilder};
 use wildmatch::WildMatch;
@@ -34,6 +36,40 @@ pub struct Interest {
     /// What may wait for a stalled consumer where the broker cannot be made to hold it.
     pub buffer_bytes: usize,
     pub options: Options,
+    pub caller: Caller,
+}
+
+/// Whether a group's caller still waits for the answer. A loss must not count as told to one that has hung up.
+#[derive(Clone, Debug, Default)]
+pub struct Caller(Option<Arc<AtomicBool>>);
+
+impl Caller {
+    pub fn watched() -> Self {
+        Self(Some(Arc::default()))
+    }
+
+    pub fn leave(&self) {
+        if let Some(has_left) = &self.0 {
+            has_left.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.0.as_ref().is_some_and(|has_left| has_left.load(Ordering::Relaxed))
+    }
+}
+
+/// Who asks is no part of what is asked.
+impl PartialEq for Caller {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Caller {}
+
+impl Hash for Caller {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// Where to start, unless a group has a position already.

@@ -28,7 +28,7 @@ mod rabbitmq;
 mod redis;
 
 pub use capabilities::{Acks, Capabilities, Replay};
-pub use consume::{Delivery, Fetched, Interest, Partition, Pattern, Scope, Selection, Start, Tag};
+pub use consume::{Caller, Delivery, Fetched, Interest, Partition, Pattern, Scope, Selection, Start, Tag};
 pub use contract::{Broker, Client, Consumer, Lag};
 pub use endpoint::{DefaultPorts, Endpoint, Socket, dial};
 pub use error::{BrokerError, InvalidOption};

@@ -22,6 +22,10 @@ impl Responder {
         Self { connection, headers: None }
     }
 
+    pub fn has_client_left(&self) -> bool {
+        self.connection.transport.borrow().wire.has_hung_up()
+    }
+
     /// These go out with whichever response is sent. `Connection` and the body's framing are the server's to set.
     pub fn headers(&mut self) -> &mut HeaderMap {
         self.headers.get_or_insert_default()

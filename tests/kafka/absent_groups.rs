@@ -181,3 +181,19 @@ fn members_that_start_a_group_together_replay_nothing() {
     });
     assert_eq!(topic.committed().into_iter().sum::<Option<i64>>(), Some(200));
 }
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_caller_that_hangs_up_before_its_answer_leaves_the_loss_for_the_next() {
+    let (gateway, topic) = (gateway(), Topic::new(1));
+    let target = target(&topic, "");
+    visit(&gateway, &target);
+    topic.make_again();
+    topic.fill(&crate::rig::gateway(), "", 0..2);
+    drop(gateway.get(&target).open());
+    eventually("the call is refused", || {
+        gateway.get("/admin/status").send().json()["routes"][0]["traffic"]["refused"] == 1
+    });
+    gateway.get(&target).option("duration", 1).send().expect_error(410, "position_expired");
+    assert_eq!(take(&gateway, &target, 2), [0, 1]);
+}

@@ -7,12 +7,18 @@ mod sse;
 mod stream;
 mod websocket;
 
+use std::time::Duration;
+
 use ::http::header::{ACCEPT, HeaderMap, HeaderName, UPGRADE};
 use ::http::request::Parts;
 pub use inbox::command;
 
 use super::{ApiError, Call, Transport};
+use crate::brokers::BrokerError;
+use crate::engine::{ConsumePlan, Subscription};
 use crate::http::{Request, Responder};
+
+const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn transport(head: &Parts) -> Transport {
     if lists(&head.headers, UPGRADE, "websocket") {
@@ -41,6 +47,26 @@ pub fn serve(call: Call, request: Request, responder: Responder) -> impl Future<
         if let Some(streaming) = streaming {
             streaming.await;
         }
+    }
+}
+
+/// Joining a group can take seconds, and the broker must know if nobody is left to hear its answer.
+async fn open_subscription(
+    call: &Call,
+    plan: &ConsumePlan,
+    responder: &Responder,
+) -> Result<Subscription, BrokerError> {
+    let watch = async {
+        while !responder.has_client_left() {
+            monoio::time::sleep(HANG_UP_CHECK_INTERVAL).await;
+        }
+        plan.interest.caller.leave();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        never = watch, if plan.interest.group.is_some() => never,
+        opened = Subscription::open(call.link(), plan) => opened,
     }
 }
 

@@ -1,10 +1,10 @@
 //! Events as lines of JSON.
 
-use super::refuse;
 use super::stream::{Dialect, Stream};
+use super::{open_subscription, refuse};
 use crate::api::{ApiError, Call, Transport};
 use crate::brokers::InvalidOption;
-use crate::engine::{Encoding, Format, Layout, Parcel, Step, Subscription};
+use crate::engine::{Encoding, Format, Layout, Parcel, Step};
 use crate::event::Received;
 use crate::http::Responder;
 
@@ -26,7 +26,7 @@ static ELEMENT: Layout = Layout { shows_token: false, write: write_element };
 pub async fn open(call: Call, responder: Responder) -> Option<Stream> {
     let subscribed = async {
         let plan = call.stream_plan(Transport::Ndjson)?.consume.expect("only a WebSocket can do without consuming");
-        let subscription = Subscription::open(call.link(), &plan).await.map_err(ApiError::consuming)?;
+        let subscription = open_subscription(&call, &plan, &responder).await.map_err(ApiError::consuming)?;
         if plan.positions {
             subscription.start_token()?;
         }

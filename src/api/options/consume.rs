@@ -6,7 +6,7 @@ use super::values::Values;
 use super::{Resolver, Side, table};
 use crate::api::route::AllowedTopics;
 use crate::api::{ApiError, Transport};
-use crate::brokers::{Acks, Interest, InvalidOption, Partition, Pattern, Position, Selection, Start};
+use crate::brokers::{Acks, Caller, Interest, InvalidOption, Partition, Pattern, Position, Selection, Start};
 use crate::engine::token::Bookmark;
 use crate::engine::{AckMode, Batching, ConsumePlan, Format, token};
 
@@ -163,6 +163,7 @@ impl Resolver<'_> {
         let selection = selection(values, &allowed)?;
         self.check_count(&selection)?;
         Ok(Interest {
+            caller: if group.is_some() { Caller::watched() } else { Caller::default() },
             selection,
             group,
             start,

@@ -67,6 +67,7 @@ static CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
+    native::keep_openssl_at_exit();
     Some(Arc::new(Kafka { config: Arc::new(Config::read(context, settings)?), registry: Arc::default() }))
 }
 

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use self::blocks::{Notice, OWN_PREFIX, write_notice};
 use self::writer::Writer;
 use super::stream::Stream;
-use super::{lists, refuse};
+use super::{lists, open_subscription, refuse};
 use crate::api::options::LAST_EVENT_ID;
 use crate::api::{ApiError, Call, Transport};
 use crate::brokers::{Acks, BrokerError, Start};
@@ -39,7 +39,7 @@ enum Refusal {
 }
 
 pub async fn open(call: Call, head: &Parts, mut responder: Responder) -> Option<Stream> {
-    match subscribe(&call, last_event_id(head).as_deref()).await {
+    match subscribe(&call, last_event_id(head).as_deref(), &responder).await {
         Ok(Opened { plan, subscription, start, expiry }) => {
             // `fetch` sends this for the polyfills of `EventSource`, which bypass the cache. Clients that take every
             // block with data for an event, such as a script behind curl, do not.
@@ -82,7 +82,7 @@ fn last_event_id(head: &Parts) -> Option<Cow<'_, str>> {
     })
 }
 
-async fn subscribe(call: &Call, last_event_id: Option<&str>) -> Result<Opened, Refusal> {
+async fn subscribe(call: &Call, last_event_id: Option<&str>, responder: &Responder) -> Result<Opened, Refusal> {
     let link = call.link();
     let mut plan = call.stream_plan(Transport::Sse)?.consume.expect("only a WebSocket can do without consuming");
     let mut is_resumed = false;
@@ -95,11 +95,11 @@ async fn subscribe(call: &Call, last_event_id: Option<&str>) -> Result<Opened, R
         let reason = "this stream has no positions, so events published since `Last-Event-ID` may be missing";
         ApiError::consuming(BrokerError::PositionExpired(reason.to_owned()))
     });
-    let mut subscribed = Subscription::open(link, &plan).await;
+    let mut subscribed = open_subscription(call, &plan, responder).await;
     if let (true, Err(error @ BrokerError::PositionExpired(_))) = (is_resumed, &subscribed) {
         expiry = Some(ApiError::consuming(error.clone()));
         plan.interest.start = Start::Earliest;
-        subscribed = Subscription::open(link, &plan).await;
+        subscribed = open_subscription(call, &plan, responder).await;
     }
     let subscription = subscribed.map_err(|error| match error {
         BrokerError::Unavailable(_) if last_event_id.is_some() => Refusal::NotNow,

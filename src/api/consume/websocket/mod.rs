@@ -8,7 +8,7 @@ mod session;
 
 use session::Session;
 
-use super::refuse;
+use super::{open_subscription, refuse};
 use crate::api::{ApiError, Call, StreamPlan, Transport};
 use crate::engine::{AckMode, Subscription};
 use crate::http::{Request, Responder};
@@ -35,7 +35,7 @@ async fn prepare(
     let plan = call.stream_plan(Transport::WebSocket)?;
     let subscription = match (&plan.consume, &plan.publish) {
         (Some(consume), _) => {
-            let subscription = Subscription::open(call.link(), consume).await.map_err(ApiError::consuming)?;
+            let subscription = open_subscription(call, consume, responder).await.map_err(ApiError::consuming)?;
             if consume.positions {
                 subscription.start_token()?;
             }

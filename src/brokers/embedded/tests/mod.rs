@@ -53,6 +53,7 @@ fn direct(topics: &[&str], start: Start) -> Interest {
         at_once: None,
         buffer_bytes: 1 << 20,
         options: Options::default(),
+        caller: Default::default(),
     }
 }
 

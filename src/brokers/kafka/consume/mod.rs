@@ -58,7 +58,7 @@ impl KafkaConsumer {
             Ok(start) => Ok(Self { start, ..consumer }),
             // Closing moves the group on to what is kept, and the caller's next try relies on that.
             Err(error @ BrokerError::PositionExpired(_)) => {
-                consumer.subscription.group.as_ref().inspect(|group| group.is_told.set(true));
+                consumer.subscription.group.as_ref().inspect(|group| group.is_told.set(!interest.caller.has_left()));
                 // Even a close that fails may have moved it, so no other error may take this one's place.
                 let _ = Box::new(consumer).close().await;
                 Err(error)

@@ -32,6 +32,17 @@ pub use self::receipt::Receipt;
 pub use self::topic::{Headers, Topic};
 use super::oauth::Token;
 
+/// OpenSSL frees its state at exit, under librdkafka's threads, which may still be reconnecting and then crash.
+/// This must come before any other use of it.
+pub fn keep_openssl_at_exit() {
+    const NO_ATEXIT: u64 = 0x0008_0000;
+    unsafe extern "C" {
+        fn OPENSSL_init_crypto(options: u64, settings: *const std::ffi::c_void) -> std::ffi::c_int;
+    }
+    // SAFETY: it may be called from any thread and many times, and needs no settings.
+    unsafe { OPENSSL_init_crypto(NO_ATEXIT, std::ptr::null()) };
+}
+
 /// A producer or a consumer.
 pub trait Native: FromClientConfig + Send + Sync + 'static {
     fn raw(&self) -> *mut sys::rd_kafka_t;
