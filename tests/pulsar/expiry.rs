@@ -13,7 +13,7 @@ use crate::{
     subscribe, unload,
 };
 
-/// As the first release wrote them.
+/// As 0.1.0 wrote them.
 fn token(topic: &str, cursor: [u64; 3]) -> String {
     URL_SAFE_NO_PAD.encode(postcard::to_stdvec(&(1_u8, vec![(Some(topic), 0_u32, cursor)])).expect("bytes"))
 }

@@ -90,7 +90,7 @@ impl Group {
     pub(super) async fn strike(&self, terms: &Rc<Terms>) -> Result<(), Fault> {
         let member = self.enter(terms).await?;
         terms.cluster.registered.borrow_mut().remove(&self.name);
-        let leave = |request_id| CommandUnsubscribe { consumer_id: member.id, request_id, ..Default::default() };
+        let leave = |request_id| CommandUnsubscribe { consumer_id: member.id, request_id };
         member.connection.request(|id| command!(Unsubscribe, unsubscribe: leave(id))).await.map(drop)
     }
 

@@ -12,7 +12,7 @@ use crate::brokers::Cursor;
 pub struct Point {
     /// The offset to read next.
     pub offset: u64,
-    /// None in a stream that was empty, past a stream's end, and in the tokens of the first release.
+    /// None in a stream that was empty, past a stream's end, and in the tokens of 0.1.0.
     pub anchor: Option<Anchor>,
 }
 
@@ -35,7 +35,7 @@ impl Point {
         Self { offset, anchor }
     }
 
-    /// Never `[offset, 0, 0]`, so that a feed leaves the tokens of the first release to the broker.
+    /// Never `[offset, 0, 0]`, so that a feed leaves the tokens of 0.1.0 to the broker.
     pub fn cursor(self) -> Cursor {
         Cursor(match self.anchor {
             Some(Anchor::Previous(checksum)) => [self.offset, u64::from(checksum) + 1, 0],
