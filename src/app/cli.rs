@@ -48,7 +48,7 @@ pub struct Flags {
     #[arg(long, global = true, env = "SLUICEGATE_DRIVER", ignore_case = true)]
     pub driver: Option<Driver>,
 
-    /// Where the embedded broker keeps guaranteed messages [default: in memory]
+    /// Where the embedded broker keeps its history and queues [default: in memory]
     #[arg(long, global = true, env = "SLUICEGATE_DATA_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub data_dir: Option<PathBuf>,
 

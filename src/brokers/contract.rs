@@ -38,6 +38,11 @@ pub trait Broker: Send + Sync {
         false
     }
 
+    /// Figures for `/metrics`, of a broker that has no monitoring of its own.
+    fn gauges(&self) -> Vec<Gauge> {
+        Vec::new()
+    }
+
     /// Opens what the process must hold before it serves, such as a data directory. An error
     /// stops the start. It may block, and does not reach the network.
     fn prepare(&self) -> Result<(), BrokerError> {
@@ -137,4 +142,11 @@ pub struct Lag {
     pub partition: Option<u32>,
     /// The events that the group has not acknowledged.
     pub lag: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gauge {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub value: f64,
 }

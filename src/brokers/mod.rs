@@ -29,7 +29,7 @@ mod redis;
 
 pub use capabilities::{Acks, Capabilities, Replay};
 pub use consume::{Caller, Delivery, Fetched, Interest, Partition, Pattern, Scope, Selection, Start, Tag};
-pub use contract::{Broker, Client, Consumer, Lag};
+pub use contract::{Broker, Client, Consumer, Gauge, Lag};
 pub use endpoint::{DefaultPorts, Endpoint, Socket, dial};
 pub use error::{BrokerError, InvalidOption};
 pub use inbox::{Inbox, InboxWriter};

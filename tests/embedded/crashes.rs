@@ -53,9 +53,12 @@ fn every_acknowledged_message_is_in_each_queue_that_matched_it_in_order() {
         assert!(held.windows(2).all(|pair| pair[0] + 1 == pair[1] || pair[1] % UPLOAD == 0), "without a gap");
         assert!(!acknowledged.is_empty() && BTreeSet::from_iter(acknowledged).is_subset(&held.into_iter().collect()));
         let offsets = events.iter().map(|event| event["embeddedoffset"].as_str().unwrap().parse::<u64>().unwrap());
-        assert!(offsets.is_sorted_by(|one, next| one < next), "no offset is used twice");
+        assert!(offsets.eq(0..events.len() as u64), "no offset is left out or used twice");
         let topic = format!("load/{side}");
         assert!(both.iter().filter(|event| event["embeddedtopic"] == topic).eq(&events), "in both queues or neither");
+        gateway.publish(&format!("/events?topic={topic}"), &json!("end"));
+        let history = take(&gateway, &format!("topic={topic}&from=earliest"), events.len() + 1);
+        assert!(history[..events.len()] == events && history[events.len()]["data"] == "end", "and so in the history");
     }
 }
 

@@ -24,11 +24,11 @@ fn a_newer_format_and_a_foreign_file_are_refused() {
     let file = folder.path().join("store.redb");
     let database = redb::Database::create(&file).unwrap();
     let transaction = database.begin_write().unwrap();
-    transaction.open_table(redb::TableDefinition::<&str, u64>::new("format")).unwrap().insert("version", 2).unwrap();
+    transaction.open_table(redb::TableDefinition::<&str, u64>::new("format")).unwrap().insert("version", 3).unwrap();
     transaction.commit().unwrap();
     drop(database);
     let refusal = || Gateway::builder().data_dir(folder.path()).try_start().unwrap_err().stderr;
-    assert!(refusal().contains("format version 2"));
+    assert!(refusal().contains("format version 3"));
 
     let foreign = "not a store\n".repeat(1000);
     fs::write(&file, &foreign).unwrap();
@@ -41,11 +41,12 @@ fn a_clean_stop_keeps_what_did_not_wait_for_the_disk() {
     let folder = TempDir::new().unwrap();
     let mut gateway = start_in(folder.path(), QUEUE);
     assert_eq!(publish(&gateway, "topic=t&mode=direct", [1])[0]["persisted"], false);
-    assert_eq!(publish(&gateway, "topic=unqueued", [2])[0]["persisted"], false);
+    assert_eq!(publish(&gateway, "topic=unqueued&mode=direct", [2])[0]["persisted"], false);
     assert!(gateway.stop().success());
     gateway.restart();
     assert_eq!(numbers(&drain(&gateway, "q")), [1]);
     assert_eq!(publish(&gateway, "topic=unqueued", [3])[0]["offset"], 1);
+    assert_eq!(numbers(&take(&gateway, "topic=unqueued&from=earliest", 2)), [2, 3]);
 }
 
 #[test]
@@ -63,13 +64,16 @@ fn a_queue_that_is_no_longer_declared_is_kept_until_it_is_empty() {
 fn a_backlog_is_stored_once_and_its_space_comes_back() {
     const MIB: u64 = 1 << 20;
     let folder = TempDir::new().unwrap();
-    let gateway = start_in(folder.path(), "queues.a.subscriptions = ['t']\nqueues.b.subscriptions = ['t']");
+    let queues = "queues.a.subscriptions = ['t']\nqueues.b.subscriptions = ['t']";
+    let mut gateway = start_in(folder.path(), queues);
     let taken =
         || std::os::unix::fs::MetadataExt::blocks(&fs::metadata(folder.path().join("store.redb")).unwrap()) * 512;
     let lines = format!("{}\n", "x".repeat(10_000)).repeat(2400);
     gateway.post("/events?topic=t&lines=true").content_type("text/plain").body(lines).send().published();
     assert!((23 * MIB..40 * MIB).contains(&taken()), "{}", taken());
 
+    assert!(gateway.stop().success());
+    let gateway = start_in(folder.path(), &format!("retention_ms = 1\n{queues}"));
     take(&gateway, "queue=a&drop=2399", 1);
     assert!(taken() > 23 * MIB, "the other queue still needs it");
     take(&gateway, "queue=b&drop=2399", 1);
@@ -77,7 +81,7 @@ fn a_backlog_is_stored_once_and_its_space_comes_back() {
 }
 
 #[test]
-fn a_backlog_is_not_held_in_memory_before_or_after_a_crash() {
+fn neither_backlog_nor_history_is_held_in_memory_before_or_after_a_crash() {
     const BACKLOG_MIB: u64 = 240;
     let folder = TempDir::new().unwrap();
     let mut gateway = start_in(folder.path(), &format!("history_bytes = 1000000\n{QUEUE}"));
@@ -90,5 +94,7 @@ fn a_backlog_is_not_held_in_memory_before_or_after_a_crash() {
 
     gateway.restart();
     assert_eq!(take(&gateway, "queue=q", 1)[0]["embeddedoffset"], "0");
+    let last = BACKLOG_MIB * 64 - 1;
+    assert_eq!(take(&gateway, &format!("topic=t&from=earliest&drop={last}"), 1)[0]["embeddedoffset"], last.to_string());
     assert!(peak_mib(&gateway) < BACKLOG_MIB * 3 / 4, "{} MiB", peak_mib(&gateway));
 }

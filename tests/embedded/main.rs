@@ -4,6 +4,7 @@ mod bounds;
 mod crashes;
 mod data_directory;
 mod direct;
+mod history;
 mod queues;
 mod stored_state;
 

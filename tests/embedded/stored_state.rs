@@ -1,7 +1,8 @@
 //! What a store holds, checked after a crash and in the stores that each format version wrote.
 //!
 //! `stores/` gains a file with each format version, and none ever changes. To write one, run
-//! `KEEP_STORE=/tmp/v2.redb cargo test --test embedded survives_a_crash`, and gzip that file.
+//! `KEEP_STORE=v3.redb cargo test --test embedded survives_a_crash -- --nocapture`, gzip that file,
+//! and keep the token that is printed.
 
 use std::fs::{self, File};
 
@@ -11,6 +12,7 @@ use tempfile::TempDir;
 use super::*;
 
 const QUEUES: &str = r#"
+    retention_ms = 3153600000000
     queues.billing = { subscriptions = ["orders/>"], max_deliveries = 3, dead_letter = "dead" }
     queues.fragile = { max_deliveries = 1, dead_letter = "dead" }"#;
 const GROUP: &str = "group=audit&pattern=orders/.*";
@@ -21,19 +23,30 @@ fn the_state_survives_a_crash() {
     let folder = TempDir::new().unwrap();
     let mut gateway = start_in(folder.path(), QUEUES);
     fill(&gateway);
+    let token = take(&gateway, "topic=unqueued&from=earliest&positions=true", 3).remove(2)["position"].take();
     gateway.kill();
     if let Some(path) = std::env::var_os("KEEP_STORE") {
         fs::copy(folder.path().join("store.redb"), path).unwrap();
+        println!("{token}");
     }
+    check_history(folder.path(), token.as_str().unwrap());
     check(folder.path());
 }
 
 #[test]
 fn a_store_of_format_version_1_opens() {
-    let folder = TempDir::new().unwrap();
-    let mut stored = GzDecoder::new(&include_bytes!("stores/v1.redb.gz")[..]);
-    std::io::copy(&mut stored, &mut File::create(folder.path().join("store.redb")).unwrap()).unwrap();
+    let folder = unpack(include_bytes!("stores/v1.redb.gz"));
     check(folder.path());
+    let gateway = start_in(folder.path(), QUEUES);
+    assert_eq!(numbers(&take(&gateway, "topic=unqueued&from=earliest", 1)), [7], "its history begins at the upgrade");
+    gateway.get("/events?topic=unqueued&offset_from=6").send().expect_error(410, "position_expired");
+}
+
+fn unpack(store: &[u8]) -> TempDir {
+    let folder = TempDir::new().expect("a scratch folder");
+    let mut file = File::create(folder.path().join("store.redb")).expect("a new file");
+    std::io::copy(&mut GzDecoder::new(store), &mut file).expect("a gzip file");
+    folder
 }
 
 fn rich_event() -> Value {
@@ -63,6 +76,13 @@ fn fill(gateway: &Gateway) {
     publish(gateway, "queue=dead", [10]);
     // Leaving would count as a failure of all that is open.
     std::mem::forget(billing);
+}
+
+fn check_history(folder: &Path, token: &str) {
+    let gateway = start_in(folder, QUEUES);
+    assert_eq!(numbers(&take(&gateway, &format!("topic=unqueued&after={token}"), 4)), [3, 4, 5, 6]);
+    let orders = take(&gateway, "topic=orders/*&from=earliest", 5);
+    assert_eq!((numbers(&orders[..4]), &orders[4]["id"]), (vec![0, 1, 2, 3], &json!("rich")));
 }
 
 fn check(folder: &Path) {

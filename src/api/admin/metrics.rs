@@ -1,5 +1,6 @@
 //! `/metrics`. Every label value comes from the config file, so callers cannot add series.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use prometheus_client::registry::Registry;
 
 use crate::api::traffic::Totals;
 use crate::api::{Gateway, Site};
+use crate::brokers::Gauge;
 use crate::engine::{ConnectionState, budget};
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -58,6 +60,7 @@ impl Collector for Scrape {
                 .encode_family(&[("connection", connection.name())])?
                 .encode_gauge(&(connection.open_feeds() as i64))?;
         }
+        self.brokers(&mut encoder)?;
         let gauges = [
             ("http_connections", "Open client connections.", self.gateway.server.open_connections() as i64),
             ("buffered_bytes", "What counts towards limits.max_buffered_bytes.", budget::used() as i64),
@@ -72,6 +75,22 @@ impl Collector for Scrape {
 }
 
 impl Scrape {
+    fn brokers(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let mut families: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for connection in &self.site.connections {
+            for Gauge { name, help, value } in connection.broker().gauges() {
+                families.entry((name, help)).or_default().push(([("connection", connection.name())], value));
+            }
+        }
+        for ((name, help), series) in families {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (labels, value) in &series {
+                metric.encode_family(labels)?.encode_gauge(value)?;
+            }
+        }
+        Ok(())
+    }
+
     fn routes(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let routes: Vec<_> =
             self.site.routes.iter().map(|route| ([("route", route.id.as_str())], &route.traffic)).collect();

@@ -12,7 +12,7 @@ use crate::brokers::BrokerError;
 use crate::event::{Attribute, Message, Origin};
 
 /// The store rounds a value up to a power of two, and wants a little of it for itself.
-const BLOCK_BYTES: usize = 32 * 1024 - 128;
+pub const BLOCK_BYTES: usize = 32 * 1024 - 128;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 /// Consecutive messages of one topic.
@@ -99,6 +99,11 @@ impl Records {
         scratch.clear();
         scratch.shrink_to(2 * BLOCK_BYTES);
         blocks
+    }
+
+    pub fn joined(parts: &[Self]) -> Self {
+        let slices = Vec::from_iter(parts.iter().map(|part| &part.bytes[..]));
+        Self { bytes: slices.concat().into(), count: parts.iter().map(Self::count).sum() }
     }
 
     pub fn stored(bytes: Bytes, count: usize) -> Self {

@@ -62,7 +62,7 @@ impl Client for EmbeddedClient {
     async fn subscribe(&self, interest: Interest) -> Result<Box<dyn Consumer>, BrokerError> {
         let running = Arc::clone(&self.running);
         if super::is_direct(&interest) {
-            Ok(Box::new(Reader::open(running, interest)?))
+            Ok(Box::new(Reader::open(running, interest).await?))
         } else {
             Ok(Box::new(Member::join(running, interest).await?))
         }

@@ -10,11 +10,16 @@ use super::wildcards;
 use crate::brokers::{Context, Settings};
 
 const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+const DAY_MS: u64 = 86_400_000;
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub data_dir: Option<PathBuf>,
+    /// How much of the history is in memory.
     pub history_bytes: u64,
+    pub retention_ms: u64,
+    pub retention_bytes: u64,
     /// What all queues together may hold without a data directory.
     pub max_memory_bytes: u64,
     pub max_topics: usize,
@@ -56,7 +61,10 @@ impl Config {
         }
         let in_file = settings.get("data_dir");
         let data_dir = context.data_dir.clone().or(in_file);
-        let max_bytes = if data_dir.is_some() { 16 * 1024 * MIB } else { 256 * MIB };
+        let retention_bytes = settings.get("retention_bytes").map_or(10 * GIB, NonZeroU64::get);
+        // A group that starts with the whole history must still have room for new events.
+        let on_disk = retention_bytes.saturating_add(6 * GIB).max(16 * GIB);
+        let max_bytes = if data_dir.is_some() { on_disk } else { 256 * MIB };
         let plain = Policy { max_bytes, ..Policy::default() };
 
         let groups = settings.table("groups").map_or(plain.clone(), |mut table| Policy::read(&mut table, max_bytes));
@@ -76,7 +84,9 @@ impl Config {
         Self {
             data_dir,
             history_bytes: settings.get("history_bytes").map_or(64 * MIB, NonZeroU64::get),
-            max_memory_bytes: settings.get("max_memory_bytes").map_or(1024 * MIB, NonZeroU64::get),
+            retention_ms: settings.get("retention_ms").map_or(7 * DAY_MS, NonZeroU64::get),
+            retention_bytes,
+            max_memory_bytes: settings.get("max_memory_bytes").map_or(GIB, NonZeroU64::get),
             max_topics: settings.get("max_topics").map_or(100_000, NonZeroUsize::get),
             max_groups: settings.get("max_groups").unwrap_or(10_000),
             groups,

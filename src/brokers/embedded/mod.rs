@@ -1,17 +1,20 @@
 //! The broker inside the gateway.
 //!
-//! A publish takes the [`hub`]'s lock once: there it gets its offsets, joins the history that
-//! direct subscribers read, and is matched to queues. The [`queues`] and their [`store`] belong to
-//! one thread, the [`keeper`], which every other thread reaches by commands.
+//! A publish takes the [`hub`]'s lock once: there it gets its offsets, joins the tail of the history
+//! that direct subscribers read, and is matched to queues. The [`log`], which is the history on disk,
+//! the [`queues`] and their [`store`] belong to one thread, the [`keeper`], which every other thread
+//! reaches by commands. Only replays read the store beside it.
 
 mod binding;
 mod client;
 mod config;
 mod hub;
 mod keeper;
+mod log;
 mod member;
 mod queues;
 mod reader;
+mod rows;
 mod store;
 mod subscriptions;
 #[cfg(test)]
@@ -29,7 +32,7 @@ use self::config::Config;
 use self::keeper::Running;
 use self::store::Disk;
 use super::{
-    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Interest, InvalidOption, OptionKind,
+    Acks, Broker, BrokerError, Capabilities, Client, Context, Destination, Gauge, Interest, InvalidOption, OptionKind,
     OptionSpec, Replay, Settings, Start,
 };
 
@@ -55,7 +58,7 @@ const CAPABILITIES: Capabilities = Capabilities {
         OptionSpec {
             name: "mode",
             kind: OptionKind::OneOf(&["guaranteed", "direct"]),
-            about: "`guaranteed` answers once a queued event is synced to disk; `direct` does not wait.",
+            about: "`guaranteed` answers once the event is synced to disk; `direct` does not wait.",
         },
         OptionSpec {
             name: "ttl",
@@ -67,10 +70,15 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn configure(context: &Context, settings: &mut Settings) -> Option<Arc<dyn Broker>> {
-    Some(Arc::new(Embedded { config: Config::read(context, settings), running: Mutex::default() }))
+    Some(Arc::new(Embedded {
+        name: context.name.clone(),
+        config: Config::read(context, settings),
+        running: Mutex::default(),
+    }))
 }
 
 struct Embedded {
+    name: String,
     config: Config,
     running: Mutex<Option<Arc<Running>>>,
 }
@@ -80,6 +88,13 @@ impl Embedded {
         let mut running = self.running.lock();
         if let Some(running) = &*running {
             return Ok(Arc::clone(running));
+        }
+        if self.config.data_dir.is_none() {
+            tracing::warn!(
+                connection = self.name,
+                "the embedded broker keeps its events in memory only, and loses them when the gateway stops; \
+                 --data-dir keeps them on disk"
+            );
         }
         let disk = self.config.data_dir.as_deref().map(Disk::open).transpose()?;
         Ok(Arc::clone(running.insert(Arc::new(Running::start(&self.config, disk)?))))
@@ -140,6 +155,10 @@ impl Broker for Embedded {
 
     fn prepare(&self) -> Result<(), BrokerError> {
         self.start().map(drop)
+    }
+
+    fn gauges(&self) -> Vec<Gauge> {
+        self.running.lock().as_ref().map(|running| running.gauges()).unwrap_or_default()
     }
 
     fn finish(&self) {

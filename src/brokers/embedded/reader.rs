@@ -5,11 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-use super::hub::Past;
-use super::keeper::Running;
+use super::hub::{Past, Reading};
+use super::keeper::{PageRead, Running};
 use super::{client, subscriptions};
 use crate::brokers::{
-    Batch, BrokerError, Consumer, Delivery, Fetched, Interest, Mark, Outcome, Position, Selection, Tag,
+    Batch, BrokerError, Consumer, Delivery, Fetched, Interest, Mark, Outcome, Position, Selection, Start, Tag,
 };
 
 pub struct Reader {
@@ -19,13 +19,37 @@ pub struct Reader {
     start: Mark,
     /// The sequence of the last mark given out.
     reported: u64,
+    /// Kept here, so that a fetch may be dropped.
+    page: Option<PageRead>,
 }
 
 impl Reader {
-    pub fn open(running: Arc<Running>, interest: Interest) -> Result<Self, BrokerError> {
+    pub async fn open(running: Arc<Running>, interest: Interest) -> Result<Self, BrokerError> {
         let wake = Arc::new(Notify::new());
         let (id, start) = running.hub().add_reader(interest.selection, &interest.start, Arc::clone(&wake))?;
-        Ok(Self { running, id, wake, reported: start.cursor.0[1], start })
+        let mut reader = Self { running, id, wake, reported: start.cursor.0[1], start, page: None };
+        if matches!(interest.start, Start::Timestamp(_) | Start::Offset(_)) {
+            // A position does not carry the floor, so the first one lies past what the floor skips.
+            let mut reached = reader.read(0).await?.reached;
+            while reader.page.is_some() {
+                reached = reader.read(0).await?.reached;
+            }
+            reader.start = reader.report(reached);
+        }
+        Ok(reader)
+    }
+
+    /// Takes in the page that it had asked for, and asks for the next if that is what comes next.
+    async fn read(&mut self, max: usize) -> Result<Reading, BrokerError> {
+        if let Some(page) = &mut self.page {
+            let read = page.await;
+            self.page = None;
+            let (replay, page) = read?;
+            self.running.hub().take_page(self.id, replay, page)?;
+        }
+        let mut reading = self.running.hub().read(self.id, max)?;
+        self.page = reading.replay.take().map(|replay| self.running.read_page(replay));
+        Ok(reading)
     }
 
     fn deliveries(&mut self, blocks: &[Past]) -> Result<Vec<Delivery>, BrokerError> {
@@ -57,7 +81,7 @@ impl Consumer for Reader {
         // A long history is always ready, and must not keep the thread from its other work.
         tokio::task::coop::consume_budget().await;
         loop {
-            let reading = self.running.hub().read(self.id, max)?;
+            let reading = self.read(max).await?;
             let mut fetched = Fetched::from(self.deliveries(&reading.blocks)?);
             if reading.reached > self.reported {
                 fetched.passed.push(self.report(reading.reached));
@@ -65,7 +89,9 @@ impl Consumer for Reader {
             if !fetched.deliveries.is_empty() || !fetched.passed.is_empty() {
                 return Ok(fetched);
             }
-            self.wake.notified().await;
+            if self.page.is_none() {
+                self.wake.notified().await;
+            }
         }
     }
 
@@ -84,6 +110,7 @@ impl Consumer for Reader {
     async fn reselect(&mut self, selection: Selection) -> Result<Position, BrokerError> {
         subscriptions::check(&selection)?;
         self.running.hub().reselect(self.id, selection)?;
+        self.page = None;
         // All topics share the one lane, so none is new.
         Ok(Position::new())
     }

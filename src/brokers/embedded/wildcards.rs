@@ -84,6 +84,11 @@ pub fn check_filter(filter: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// What stands before the first wildcard, if there is one.
+pub fn literal_prefix(filter: &str) -> Option<&str> {
+    filter.split_once(['*', '>']).map(|(prefix, _)| prefix)
+}
+
 pub fn check_length(name: &str) -> Result<(), String> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES {
         return Err(format!("must be a name of 1 to {MAX_NAME_BYTES} bytes on the embedded broker"));

@@ -1,6 +1,6 @@
 //! Publishing: which queues a batch matches, whether they have room, and its offsets.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,8 +8,9 @@ use tokio::sync::oneshot;
 
 use super::{Hub, Verdict};
 use crate::brokers::embedded::binding::{Block, Label, Records};
-use crate::brokers::embedded::keeper::{Command, Confirmation, Write};
-use crate::brokers::embedded::queues::{Acknowledgement, Parcel, QueueId};
+use crate::brokers::embedded::keeper::{Append, Command, Confirmation, Write};
+use crate::brokers::embedded::queues::{Acknowledgement, Parcel};
+use crate::brokers::embedded::rows::QueueId;
 use crate::brokers::embedded::subscriptions::Owners;
 use crate::brokers::{Batch, BrokerError, Destination, InvalidOption};
 
@@ -46,6 +47,8 @@ pub struct Published {
 struct Route {
     topic: usize,
     queues: Owners,
+    /// It goes to the store, and not only to the tail of the history.
+    is_stored: bool,
     is_guaranteed: bool,
 }
 
@@ -95,7 +98,7 @@ impl Submission {
 impl Hub {
     /// A message that one of its queues has no room for goes nowhere.
     pub fn publish(&mut self, mut submission: Submission, now: i64) -> Published {
-        let route = match self.route(&submission.destination) {
+        let route = match self.route(&submission.destination, &BTreeSet::new()) {
             Ok(route) => route,
             Err(refusal) => return Published { refusal: Some(refusal), ..Published::default() },
         };
@@ -113,7 +116,7 @@ impl Hub {
                 refusal = Some(reason);
             }
         }
-        if !route.queues.is_empty()
+        if route.is_stored
             && let Err(reason) = self.check_room(submission.size())
         {
             submission.truncate(self.store_room());
@@ -136,15 +139,16 @@ impl Hub {
     ) -> Result<(Vec<Receipt>, Option<Confirmation>), BrokerError> {
         let mut routed = Vec::with_capacity(submissions.len());
         let mut by_queue: HashMap<QueueId, u64> = HashMap::new();
-        let mut queued_bytes = 0;
+        let (mut stored_bytes, mut topics) = (0, BTreeSet::new());
         for submission in submissions {
-            let (route, size) = (self.route(&submission.destination)?, submission.size());
+            let (route, size) = (self.route(&submission.destination, &topics)?, submission.size());
+            topics.insert(route.topic);
             route.queues.iter().for_each(|&queue| *by_queue.entry(queue).or_default() += size);
-            queued_bytes += if route.queues.is_empty() { 0 } else { size };
+            stored_bytes += if route.is_stored { size } else { 0 };
             routed.push((route, submission));
         }
         let of_queues = by_queue.iter().map(|(&queue, &bytes)| (self.limit(&[queue]), bytes));
-        for (limit, bytes) in of_queues.chain([(self.memory_limit(), queued_bytes)]) {
+        for (limit, bytes) in of_queues.chain([(self.memory_limit(), stored_bytes)]) {
             if let Some(limit) = limit.filter(|limit| bytes > limit.bytes) {
                 return Err(BrokerError::TooLarge(limit.excess("transaction", bytes)));
             }
@@ -152,11 +156,11 @@ impl Hub {
         for (queue, bytes) in by_queue {
             self.directory.check_room(queue, bytes).map_err(|(_, reason)| BrokerError::Refused(reason))?;
         }
-        self.check_room(queued_bytes).map_err(BrokerError::Refused)?;
+        self.check_room(stored_bytes).map_err(BrokerError::Refused)?;
         Ok(self.admit(routed, acks, now))
     }
 
-    fn route(&mut self, destination: &Destination) -> Result<Route, BrokerError> {
+    fn route(&mut self, destination: &Destination, spared: &BTreeSet<usize>) -> Result<Route, BrokerError> {
         if self.has_stopped {
             return Err(BrokerError::Refused(self.out_of_room()));
         }
@@ -165,11 +169,14 @@ impl Hub {
                 let id = self.directory.destination(queue)?;
                 (self.topics.of_queue(queue), Owners::from_slice(&[id]))
             }
-            (None, Some(topic)) => (self.topics.named(topic)?, self.directory.matching(topic)),
+            (None, Some(topic)) => {
+                (self.topics.named(topic, self.history.start(), spared)?, self.directory.matching(topic))
+            }
             (None, None) => return Err(InvalidOption::new("topic", "or `queue` is required").into()),
         };
-        let is_guaranteed = !queues.is_empty() && destination.options.text("mode") != Some("direct");
-        Ok(Route { topic, queues, is_guaranteed })
+        let is_stored = self.has_disk || !queues.is_empty();
+        let is_guaranteed = self.has_disk && destination.options.text("mode") != Some("direct");
+        Ok(Route { topic, queues, is_stored, is_guaranteed })
     }
 
     fn admit(
@@ -178,11 +185,11 @@ impl Hub {
         acks: Option<Acknowledgement>,
         now: i64,
     ) -> (Vec<Receipt>, Option<Confirmation>) {
-        let must_sync = self.has_disk && (acks.is_some() || routed.iter().any(|(route, _)| route.is_guaranteed));
+        let must_sync = (self.has_disk && acks.is_some()) || routed.iter().any(|(route, _)| route.is_guaranteed);
         let mut write = Write { acks, verdict: must_sync.then(Verdict::default), ..Write::default() };
         let receipts = routed.into_iter().map(|(route, submission)| self.append(&route, submission, &mut write, now));
         let receipts = receipts.collect();
-        if write.parcels.is_empty() && write.acks.is_none() {
+        if write.appends.is_empty() && write.acks.is_none() {
             return (receipts, None);
         }
         self.unwritten += write.size();
@@ -195,31 +202,33 @@ impl Hub {
 
     fn append(&mut self, route: &Route, submission: Submission, write: &mut Write, now: i64) -> Receipt {
         let count = submission.blocks.iter().map(Records::count).sum();
-        let first_offset = self.topics.advance(route.topic, count as u64);
+        let first_sequence = self.history.end();
+        let first_offset = self.topics.advance(route.topic, count as u64, first_sequence);
         let (topic, is_topic) = self.topics.label(route.topic);
         let ttl_ms = submission.destination.options.integer("ttl").map(i64::unsigned_abs);
         for &queue in &route.queues {
             self.directory.profile(queue).used_bytes.fetch_add(submission.size(), Relaxed);
         }
 
-        let (first_sequence, mut offset) = (self.history.end(), first_offset);
+        let mut offset = first_offset;
         for records in submission.blocks {
             let label = Label { topic: Arc::clone(&topic), first_offset: offset, time_ms: now };
             offset += records.count() as u64;
             let block = Block { label, records };
-            if !route.queues.is_empty() {
-                write.parcels.push(Parcel { block: block.clone(), ttl_ms, queues: route.queues.clone() });
+            if route.is_stored {
+                let parcel = Parcel { block: block.clone(), ttl_ms, queues: route.queues.clone() };
+                let (sequence, must_sync) = (is_topic.then(|| self.history.end()), write.verdict.is_some());
+                write.appends.push(Append { parcel, topic: route.topic, sequence, must_sync });
             }
             if is_topic {
                 self.history.push(block, route.topic, ttl_ms, write.verdict.clone());
             }
         }
         if is_topic && count > 0 {
-            self.history.trim(first_sequence, &mut self.topics);
+            self.history.close_batch(first_sequence, &mut self.topics);
             self.readers.announce(&topic, first_sequence..self.history.end(), write.verdict.is_none());
             write.topics.extend(write.verdict.is_some().then(|| Arc::clone(&topic)));
         }
-        let persisted = write.verdict.is_some() && !route.queues.is_empty();
-        Receipt { topic, first_offset, count, queues: route.queues.len(), persisted }
+        Receipt { topic, first_offset, count, queues: route.queues.len(), persisted: write.verdict.is_some() }
     }
 }

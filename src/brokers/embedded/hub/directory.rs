@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::brokers::embedded::config::{Config, Policy};
-use crate::brokers::embedded::queues::{Profile, QueueId, RestoredQueue};
+use crate::brokers::embedded::queues::{Profile, RestoredQueue};
+use crate::brokers::embedded::rows::QueueId;
 use crate::brokers::embedded::subscriptions::{Index, Owners, Subscriptions};
 use crate::brokers::{BrokerError, InvalidOption, Selection};
 
@@ -72,6 +73,12 @@ impl Directory {
     /// The error has the room that there is, and the reason. Dead letters move whatever the room,
     /// so it is new messages that a full dead-letter queue holds off.
     pub fn check_room(&self, id: QueueId, bytes: u64) -> Result<(), (u64, String)> {
+        let checked = self.room_for(id, bytes);
+        self.profile(id).is_refusing.store(checked.is_err(), Ordering::Relaxed);
+        checked
+    }
+
+    fn room_for(&self, id: QueueId, bytes: u64) -> Result<(), (u64, String)> {
         let queue = self.profile(id);
         if let Some(dead_letter) = queue.dead_letter.map(|id| self.profile(id))
             && dead_letter.room() == 0
@@ -104,6 +111,7 @@ impl Directory {
             dead_letter,
             used_bytes: AtomicU64::new(0),
             is_stored: AtomicBool::new(false),
+            is_refusing: AtomicBool::new(false),
         });
         self.list(Arc::clone(&profile), selection);
         Ok(profile)

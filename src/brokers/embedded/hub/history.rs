@@ -1,25 +1,37 @@
-//! The recent messages of all topics, in one sequence, so that one number is a position in all of them.
+//! The messages of all topics, in one sequence, so that one number is a position in all of them.
+//!
+//! Its tail is in memory. With a disk the [`log`](crate::brokers::embedded::log) has the whole of it;
+//! without one, the tail is all there is.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use super::topics::Topics;
-use crate::brokers::embedded::binding::Block;
-use crate::brokers::embedded::subscriptions::Index;
-use crate::brokers::{BrokerError, Cursor, Lane, Mark, Start};
+use crate::brokers::embedded::binding::{Block, Records};
+use crate::brokers::embedded::config::Config;
+use crate::brokers::embedded::log::RestoredLog;
+use crate::brokers::embedded::rows::{Floor, LogRow, Watermark};
 
 /// What a block costs beside its records: its place in a deque that may be half empty, and its
 /// allocations' headers.
 const BLOCK_OVERHEAD: u64 = 2 * size_of::<Past>() as u64 + 64;
+/// The tail is searched block by block, under the lock. The disk has an index for what is older.
+const MAX_TAIL_BLOCKS: usize = 16 * 1024;
 
 pub struct History {
-    blocks: VecDeque<Past>,
-    bytes: u64,
-    max_bytes: u64,
+    tail: VecDeque<Past>,
+    tail_bytes: u64,
+    max_tail_bytes: u64,
+    /// Where the newest batch begins. It stays in the tail whatever its size, to reach those who wait for it.
+    newest: u64,
     end: u64,
-    lane: Lane,
-    /// Tells this process's positions from another's.
-    epoch: u64,
+    disk: Option<OnDisk>,
+}
+
+/// The sequences that can be read from the disk.
+struct OnDisk {
+    start: u64,
+    end: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -35,100 +47,98 @@ pub struct Past {
 /// Whether a sync has worked, once that is known. Nobody sees the messages before.
 pub type Verdict = Arc<OnceLock<bool>>;
 
-/// What a subscriber skips wherever it lies in the sequence.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Floor {
-    offset: u64,
-    time_ms: i64,
-}
-
 impl History {
-    pub fn new(max_bytes: u64) -> Self {
+    pub fn new(config: &Config, log: &RestoredLog, has_disk: bool) -> Self {
         Self {
-            blocks: VecDeque::new(),
-            bytes: 0,
-            max_bytes,
-            end: 0,
-            lane: Lane { topic: "".into(), partition: 0 },
-            epoch: chrono::Utc::now().timestamp_micros().unsigned_abs(),
+            tail: VecDeque::new(),
+            tail_bytes: 0,
+            max_tail_bytes: config.history_bytes.min(config.retention_bytes),
+            newest: log.end,
+            end: log.end,
+            disk: has_disk.then_some(OnDisk { start: log.start, end: log.end }),
         }
     }
 
+    /// Retention has passed all before this, though the tail may still have some for those who are reading it.
     pub fn start(&self) -> u64 {
-        self.blocks.front().map_or(self.end, |past| past.sequence)
+        self.disk.as_ref().map_or_else(|| self.tail_start(), |disk| disk.start)
+    }
+
+    pub fn tail_start(&self) -> u64 {
+        self.tail.front().map_or(self.end, |past| past.sequence)
+    }
+
+    /// The disk has all before this that retention has left.
+    pub fn committed_end(&self) -> Option<u64> {
+        self.disk.as_ref().map(|disk| disk.end)
     }
 
     pub fn end(&self) -> u64 {
         self.end
     }
 
-    /// The point right before the message `sequence`.
-    pub fn mark(&self, sequence: u64) -> Mark {
-        Mark { lane: self.lane.clone(), cursor: Cursor([self.epoch, sequence, 0]) }
+    pub fn tail_bytes(&self) -> u64 {
+        self.tail_bytes
     }
 
     pub fn push(&mut self, block: Block, topic: usize, ttl_ms: Option<u64>, verdict: Option<Verdict>) {
         let past = Past { block, sequence: self.end, ttl_ms, topic, verdict };
-        self.bytes += past.weight();
+        self.tail_bytes += past.weight();
         self.end = past.end();
-        self.blocks.push_back(past);
+        self.tail.push_back(past);
     }
 
-    /// Drops the oldest blocks down to the bound, but none from `spared` on: a batch that is larger
-    /// than the history must still reach those who wait for it.
-    pub fn trim(&mut self, spared: u64, topics: &mut Topics) {
-        while self.bytes > self.max_bytes
-            && let Some(past) = self.blocks.pop_front_if(|past| past.sequence < spared)
-        {
-            self.bytes -= past.weight();
-            if past.is_stored() != Some(false) {
-                let end_offset = past.block.label.first_offset + past.block.records.count() as u64;
-                topics.forget_before(past.topic, end_offset, past.end());
-            }
-        }
+    /// For when a batch has been pushed that begins at `sequence`.
+    pub fn close_batch(&mut self, sequence: u64, topics: &mut Topics) {
+        self.newest = sequence;
+        self.trim(topics);
     }
 
-    /// The blocks from the one that holds `sequence`.
+    pub fn note_committed(&mut self, end: u64, topics: &mut Topics) {
+        self.disk.iter_mut().for_each(|disk| disk.end = end);
+        self.trim(topics);
+    }
+
+    pub fn note_retention(&mut self, start: u64) {
+        self.disk.iter_mut().for_each(|disk| disk.start = start);
+    }
+
+    /// Drops from the tail what was published before `time_ms`.
+    pub fn expire(&mut self, time_ms: i64, topics: &mut Topics) {
+        while self.drop_oldest(topics, |past| past.block.label.time_ms < time_ms) {}
+    }
+
+    /// The tail's blocks from the one that holds `sequence`.
     pub fn since(&self, sequence: u64) -> impl Iterator<Item = &Past> {
-        self.blocks.range(self.blocks.partition_point(|past| past.end() <= sequence)..)
+        self.tail.range(self.tail.partition_point(|past| past.end() <= sequence)..)
     }
 
-    /// Where a subscriber begins. A position has expired only if something is gone that it would have read.
-    pub fn locate(&self, start: &Start, wanted: &Index, topics: &Topics) -> Result<(u64, Floor), BrokerError> {
-        let mut topics = topics.published();
-        match *start {
-            Start::Latest => Ok((self.end, Floor::default())),
-            Start::Earliest => Ok((self.start(), Floor::default())),
-            Start::Timestamp(time_ms) => Ok((self.start(), Floor { time_ms, ..Floor::default() })),
-            Start::Offset(offset) => {
-                match topics.find(|topic| topic.kept_from_offset > offset && wanted.matches(&topic.name)) {
-                    Some(topic) => Err(BrokerError::PositionExpired(format!(
-                        "offset {offset} of `{}` has left the embedded broker's history, which has it from {} on",
-                        topic.name, topic.kept_from_offset
-                    ))),
-                    None => Ok((self.start(), Floor { offset, ..Floor::default() })),
-                }
-            }
-            Start::After(ref position) => {
-                let sequence = match position.get(&self.lane) {
-                    Some(&Cursor([epoch, sequence, _])) if epoch == self.epoch && sequence <= self.end => sequence,
-                    _ => {
-                        return Err(expired("is not from this run of the embedded broker, whose history is in memory"));
-                    }
-                };
-                if sequence < self.start()
-                    && topics.any(|topic| topic.kept_from_sequence > sequence && wanted.matches(&topic.name))
-                {
-                    return Err(expired("is followed by events that have left the embedded broker's history"));
-                }
-                Ok((sequence, Floor::default()))
-            }
-            Start::EntryId(_) => Err(BrokerError::unsupported("entry ids")),
+    fn trim(&mut self, topics: &mut Topics) {
+        let newest = self.newest;
+        while (self.tail_bytes > self.max_tail_bytes || (self.disk.is_some() && self.tail.len() > MAX_TAIL_BLOCKS))
+            && self.drop_oldest(topics, |past| past.sequence < newest)
+        {}
+    }
+
+    fn drop_oldest(&mut self, topics: &mut Topics, is_due: impl Fn(&Past) -> bool) -> bool {
+        let committed = self.committed_end();
+        let may_go = |past: &mut Past| is_due(past) && committed.is_none_or(|end| past.end() <= end);
+        let Some(past) = self.tail.pop_front_if(may_go) else { return false };
+        self.tail_bytes -= past.weight();
+        if committed.is_none() {
+            let offset = past.block.label.first_offset + past.block.records.count() as u64;
+            topics.note_dropped(past.topic, Watermark { offset, sequence: past.end() });
         }
+        true
     }
 }
 
 impl Past {
+    pub fn from_disk(row: LogRow, records: Records) -> Self {
+        let LogRow { label, sequence, ttl_ms, topic, .. } = row;
+        Self { block: Block { label, records }, sequence, ttl_ms, topic, verdict: None }
+    }
+
     pub fn end(&self) -> u64 {
         self.sequence + self.block.records.count() as u64
     }
@@ -157,11 +167,12 @@ impl Past {
         Some(Self { block, sequence: self.sequence + first as u64, verdict: self.verdict.clone(), ..*self })
     }
 
+    /// What is left at `now` of the time that the publisher gave the messages.
+    pub fn ttl_left(&self, now: i64) -> Option<u64> {
+        self.ttl_ms.map(|ttl_ms| ttl_ms.saturating_add_signed(self.block.label.time_ms - now))
+    }
+
     fn weight(&self) -> u64 {
         self.block.records.size() + BLOCK_OVERHEAD
     }
-}
-
-fn expired(reason: &str) -> BrokerError {
-    BrokerError::PositionExpired(format!("the position {reason}"))
 }

@@ -1,7 +1,7 @@
 //! The sizes that no amount of reading makes room for.
 
 use super::Hub;
-use crate::brokers::embedded::queues::QueueId;
+use crate::brokers::embedded::rows::QueueId;
 
 pub struct Limit<'a> {
     pub bytes: u64,

@@ -3,31 +3,37 @@
 
 mod admission;
 mod directory;
+mod groups;
 mod history;
 mod limits;
+mod place;
+mod positions;
 mod readers;
+mod retention;
 mod topics;
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
-
-use tokio::sync::oneshot;
 
 pub use self::admission::{Published, Receipt, Submission};
 use self::directory::Directory;
 use self::history::History;
 pub use self::history::{Past, Verdict};
+use self::positions::Runs;
 use self::readers::Readers;
-use self::topics::Topics;
+pub use self::readers::Reading;
+use self::retention::Holds;
+use self::topics::{TopicChanges, Topics};
 use super::config::Config;
-use super::keeper::{Command, Confirmation};
-use super::queues::{MemberId, OffsetRow, QueueId, Restored};
-use super::subscriptions::{Index, Subscriptions};
-use crate::brokers::{BrokerError, Interest, InvalidOption, Start};
+use super::keeper::Command;
+use super::log::RestoredLog;
+use super::queues::RestoredQueue;
+use super::rows::{QueueId, Watermark};
 
 pub struct Hub {
     topics: Topics,
     history: History,
+    runs: Runs,
+    holds: Holds,
     readers: Readers,
     directory: Directory,
     /// Sending under the lock gives the queues the order of the history.
@@ -43,12 +49,20 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn new(config: &Config, restored: Restored, keeper: Sender<Command>, has_disk: bool) -> Self {
+    pub fn new(
+        config: &Config,
+        log: RestoredLog,
+        queues: Vec<RestoredQueue>,
+        keeper: Sender<Command>,
+        has_disk: bool,
+    ) -> Self {
         Self {
-            topics: Topics::new(restored.offsets, config.max_topics),
-            history: History::new(config.history_bytes),
+            history: History::new(config, &log, has_disk),
+            topics: Topics::new(log.topics, log.forgotten, config.max_topics),
+            runs: Runs::new(log.runs),
+            holds: Holds::default(),
             readers: Readers::default(),
-            directory: Directory::new(config, restored.queues),
+            directory: Directory::new(config, queues),
             keeper,
             has_disk,
             max_memory_bytes: config.max_memory_bytes,
@@ -57,21 +71,6 @@ impl Hub {
             has_stopped: false,
             next_member: 0,
         }
-    }
-
-    /// Joins the queue or group of `interest`. A new group comes with the confirmation that it is stored.
-    pub fn join(&mut self, interest: &Interest) -> Result<(MemberId, Option<Confirmation>), BrokerError> {
-        let (queue, confirmation) = match &interest.group {
-            Some(group) => self.group(group, interest)?,
-            None => {
-                let name = interest.options.text("queue").unwrap_or_default();
-                (self.queue(name).map_err(BrokerError::Refused)?, None)
-            }
-        };
-        let member = MemberId { queue, number: self.next_member };
-        self.next_member += 1;
-        self.send(Command::Join(member));
-        Ok((member, confirmation))
     }
 
     pub fn queue(&self, name: &str) -> Result<QueueId, String> {
@@ -83,12 +82,30 @@ impl Hub {
     }
 
     pub fn topic_names(&self) -> Vec<String> {
-        self.topics.published().map(|topic| topic.name.to_string()).collect()
+        self.topics.names().map(str::to_owned).collect()
     }
 
-    /// The offsets that have moved since the last call, by the number of their topic.
-    pub fn moved_offsets(&mut self) -> Vec<(usize, OffsetRow)> {
-        self.topics.take_moved()
+    pub fn topic_count(&self) -> usize {
+        self.topics.count()
+    }
+
+    pub fn tail_bytes(&self) -> u64 {
+        self.history.tail_bytes()
+    }
+
+    /// The store has these topics up to these points.
+    pub fn note_stored(&mut self, ends: impl Iterator<Item = (usize, Watermark)>) {
+        ends.for_each(|(topic, end)| self.topics.note_stored(topic, end));
+    }
+
+    /// What has changed since the last call.
+    pub fn topic_changes(&mut self) -> TopicChanges {
+        self.topics.take_changes()
+    }
+
+    /// The history before `end` can be read from the disk.
+    pub fn note_committed(&mut self, end: u64) {
+        self.history.note_committed(end, &mut self.topics);
     }
 
     /// The keeper's report: it is done with `written` bytes, and the store has this much room.
@@ -103,42 +120,7 @@ impl Hub {
         self.send(Command::Stop);
     }
 
-    fn group(&mut self, name: &str, interest: &Interest) -> Result<(QueueId, Option<Confirmation>), BrokerError> {
-        let subscriptions = Subscriptions::of(&interest.selection);
-        match self.directory.find(name) {
-            Ok(listing) if subscriptions.is_empty() || subscriptions == listing.subscriptions => {
-                let (done, confirmation) = (!listing.profile.is_stored.load(Relaxed)).then(oneshot::channel).unzip();
-                if let Some(done) = done {
-                    self.send(Command::Commit(done));
-                }
-                return Ok((listing.profile.id, confirmation));
-            }
-            Ok(_) => {
-                let reason = "names a queue of the embedded broker that is subscribed to other topics; \
-                              ask for the same ones, or read it with `queue`";
-                return Err(InvalidOption::new("group", reason).into());
-            }
-            Err(_) if subscriptions.is_empty() => {
-                return Err(InvalidOption::new("topic", "is required to make a group on the embedded broker").into());
-            }
-            Err(_) => {}
-        }
-        let backfill = self.backfill(&Index::of(&interest.selection), &interest.start)?;
-        let bytes = backfill.iter().map(|past| past.block.records.size()).sum();
-        self.check_room(bytes).map_err(BrokerError::Refused)?;
-        let profile = self.directory.add_group(name, &interest.selection)?;
-        let (id, (done, confirmation)) = (profile.id, oneshot::channel());
-        self.send(Command::AddGroup { profile, subscriptions, backfill, done });
-        Ok((id, Some(confirmation)))
-    }
-
-    fn backfill(&self, wanted: &Index, start: &Start) -> Result<Vec<Past>, BrokerError> {
-        let (from, floor) = self.history.locate(start, wanted, &self.topics)?;
-        let matching = self.history.since(from).filter(|past| wanted.matches(&past.block.label.topic));
-        Ok(matching.filter_map(|past| past.cut(from, floor, usize::MAX)).collect())
-    }
-
-    fn store_room(&self) -> u64 {
+    pub fn store_room(&self) -> u64 {
         if self.has_stopped { 0 } else { self.room.saturating_sub(self.unwritten) }
     }
 

@@ -1,4 +1,4 @@
-//! Direct subscribers. Each is only a place in the history, so one that stalls holds nothing.
+//! Direct subscribers. Each is a place in the history, and at most a page of it from the disk.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -7,12 +7,14 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::Hub;
-use super::history::{Floor, History, Past};
+use super::history::Past;
+use super::place::Place;
+use crate::brokers::embedded::log::{Page, Replay};
+use crate::brokers::embedded::store::StoreError;
 use crate::brokers::embedded::subscriptions::Index;
-use crate::brokers::{BrokerError, Fetched, Mark, Selection, Start};
+use crate::brokers::{BrokerError, Mark, Selection, Start};
 
-/// How often a reader may change its selection before it has caught up with the first change.
-const MAX_EARLIER_SELECTIONS: usize = 1024;
+const REMOVED: &str = "a reader is removed only when it is dropped";
 
 #[derive(Default)]
 pub struct Readers {
@@ -21,27 +23,13 @@ pub struct Readers {
     next_id: u64,
 }
 
-struct Place {
-    wanted: Wanted,
-    /// From the first message that the reader has yet to get, to beyond the last.
-    unread: Range<u64>,
-    wake: Arc<Notify>,
-}
-
-struct Wanted {
-    selection: Selection,
-    index: Index,
-    /// The selections before this one, each with the sequence at which it ended: a topic that was
-    /// added starts there, even for a reader that is further back.
-    earlier: Vec<(u64, Index)>,
-    floor: Floor,
-}
-
 /// A reader's next messages.
 pub struct Reading {
     pub blocks: Vec<Past>,
     /// The reader has had everything before this.
     pub reached: u64,
+    /// What comes next is on the disk: the reader reads a page with this, and brings both to [`Hub::take_page`].
+    pub replay: Option<Replay>,
 }
 
 impl Readers {
@@ -61,7 +49,7 @@ impl Readers {
 }
 
 impl Hub {
-    /// Gives the reader's id and where it starts.
+    /// Gives the reader's id, and a point at or before its first message.
     pub fn add_reader(
         &mut self,
         selection: Selection,
@@ -69,62 +57,66 @@ impl Hub {
         wake: Arc<Notify>,
     ) -> Result<(u64, Mark), BrokerError> {
         let index = Index::of(&selection);
-        let (from, floor) = self.history.locate(start, &index, &self.topics)?;
+        let (from, floor) = self.locate(start, &selection, &index)?;
         let id = self.readers.next_id;
         self.readers.next_id += 1;
         self.readers.index.insert(&selection, id);
-        let wanted = Wanted { selection, index, earlier: Vec::new(), floor };
-        let mut place = Place { wanted, unread: from.max(self.history.start())..self.history.end(), wake };
+        let unread = from.max(self.history.start())..self.history.end();
+        let mut place = Place::new(selection, index, floor, unread, wake);
         place.skip_unwanted(&self.history);
-        // Past what the floor has skipped, since a position does not carry the floor.
-        let from = if matches!(start, Start::After(_)) { from } else { place.unread.start };
+        if place.is_behind_tail(&self.history) {
+            self.holds.renew_reader(id, place.unread.start);
+        }
         self.readers.places.insert(id, place);
-        Ok((id, self.history.mark(from)))
+        Ok((id, self.runs.mark(from)))
     }
 
     pub fn remove_reader(&mut self, id: u64) {
+        self.holds.release_reader(id);
         if let Some(place) = self.readers.places.remove(&id) {
-            self.readers.index.remove(&place.wanted.selection, id);
+            self.readers.index.remove(place.selection(), id);
         }
     }
 
-    pub fn read(&mut self, id: u64, mut max: usize) -> Result<Reading, BrokerError> {
-        let place = self.readers.places.get_mut(&id).expect("a reader is removed only when it is dropped");
-        place.check(&self.history)?;
-        let (mut blocks, mut bytes) = (Vec::new(), 0);
-        while max > 0
-            && bytes < Fetched::MAX_BYTES as u64
-            && !place.unread.is_empty()
-            && let Some(past) = self.history.since(place.unread.start).next()
-            && let Some(is_stored) = past.is_stored()
-        {
-            let cut = past.cut(place.unread.start, place.wanted.floor, max).filter(|_| is_stored);
-            place.unread.start = cut.as_ref().unwrap_or(past).end();
-            place.skip_unwanted(&self.history);
-            if let Some(cut) = cut {
-                max -= cut.block.records.count();
-                bytes += cut.block.records.size();
-                blocks.push(cut);
-            }
+    pub fn read(&mut self, id: u64, max: usize) -> Result<Reading, BrokerError> {
+        let place = self.readers.places.get_mut(&id).expect(REMOVED);
+        let blocks = place.take(&self.history, max);
+        let reached = if place.unread.is_empty() { self.history.end() } else { place.unread.start };
+        if !blocks.is_empty() || !place.is_behind_tail(&self.history) {
+            return Ok(Reading { blocks, reached, replay: None });
         }
-        Ok(Reading { blocks, reached: if place.unread.is_empty() { self.history.end() } else { place.unread.start } })
+        let committed = self.history.committed_end().ok_or(BrokerError::SlowConsumer)?;
+        self.holds.renew_reader(id, reached);
+        let (begun, place) = (place.replay.take(), &self.readers.places[&id]);
+        let plan = || self.replay(place.selection(), reached..committed.min(place.unread.end), place.floor);
+        Ok(Reading { blocks, reached, replay: Some(begun.unwrap_or_else(plan)) })
     }
 
+    pub fn take_page(&mut self, id: u64, replay: Replay, page: Result<Page, StoreError>) -> Result<(), BrokerError> {
+        // Only now, since retention may have come by while the page was read.
+        let place = &self.readers.places[&id];
+        self.check_kept(place.unread.start, place.selection(), place.index())?;
+        let page = page?;
+        if replay.is_finished() {
+            self.holds.release_reader(id);
+        } else {
+            self.holds.renew_reader(id, page.reached);
+        }
+        let place = self.readers.places.get_mut(&id).expect(REMOVED);
+        place.replay = Some(replay).filter(|replay| !replay.is_finished());
+        place.load(page, &self.history);
+        Ok(())
+    }
+
+    /// A page that is being read for the old selection must be dropped.
     pub fn reselect(&mut self, id: u64, selection: Selection) -> Result<(), BrokerError> {
-        let place = self.readers.places.get_mut(&id).expect("a reader is removed only when it is dropped");
-        place.check(&self.history)?;
-        let (wanted, unread) = (&mut place.wanted, &place.unread);
-        wanted.earlier.retain(|&(until, _)| !unread.is_empty() && until > unread.start);
-        if wanted.earlier.len() >= MAX_EARLIER_SELECTIONS {
-            return Err(BrokerError::Refused(
-                "the subscription has changed too often; read its events first".to_owned(),
-            ));
+        let place = self.readers.places.get_mut(&id).expect(REMOVED);
+        if !self.has_disk && place.is_behind_tail(&self.history) {
+            return Err(BrokerError::SlowConsumer);
         }
-        self.readers.index.remove(&wanted.selection, id);
-        self.readers.index.insert(&selection, id);
-        wanted.earlier.push((self.history.end(), std::mem::replace(&mut wanted.index, Index::of(&selection))));
-        wanted.selection = selection;
-        place.skip_unwanted(&self.history);
+        let old = place.reselect(selection, &self.history)?;
+        self.readers.index.remove(&old, id);
+        self.readers.index.insert(place.selection(), id);
         place.wake.notify_one();
         Ok(())
     }
@@ -133,33 +125,5 @@ impl Hub {
     pub fn wake_readers(&self, topic: &str) {
         let places = self.readers.index.owners(topic).into_iter().filter_map(|id| self.readers.places.get(&id));
         places.for_each(|place| place.wake.notify_one());
-    }
-}
-
-impl Place {
-    fn check(&self, history: &History) -> Result<(), BrokerError> {
-        if !self.unread.is_empty() && self.unread.start < history.start() {
-            Err(BrokerError::SlowConsumer)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Moves on to the next message for this reader, so that other topics leaving the history do not count against it.
-    fn skip_unwanted(&mut self, history: &History) {
-        let Range { start, end } = self.unread;
-        let mut blocks = history.since(start).take_while(|past| past.sequence < end);
-        let next = blocks.find_map(|past| {
-            let first = past.sequence + past.skipped(start, self.wanted.floor) as u64;
-            (first < past.end() && self.wanted.matches(past)).then_some(first)
-        });
-        self.unread.start = next.unwrap_or(end);
-    }
-}
-
-impl Wanted {
-    fn matches(&self, past: &Past) -> bool {
-        let since_then = self.earlier.iter().filter(|&&(until, _)| until > past.sequence).map(|(_, index)| index);
-        since_then.chain([&self.index]).all(|index| index.matches(&past.block.label.topic))
     }
 }

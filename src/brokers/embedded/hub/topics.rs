@@ -1,108 +1,191 @@
-//! The offsets of each topic, and how much of it the history has lost.
+//! The offsets of each topic, how much of it the history has lost, and when it is forgotten.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
-use crate::brokers::InvalidOption;
-use crate::brokers::embedded::queues::OffsetRow;
+use crate::brokers::embedded::rows::{TopicRow, Watermark};
+use crate::brokers::embedded::subscriptions::Index;
+use crate::brokers::embedded::wildcards::literal_prefix;
+use crate::brokers::{InvalidOption, Selection};
 
 /// What is published straight to a queue is counted under the queue's name after this character,
 /// which no topic has.
 const QUEUE_MARK: char = '>';
 
-/// Topics are numbered in the order in which they came, and never removed.
+/// Topics are numbered in the order in which they came. At `max`, a new one takes the number of
+/// one that holds nothing.
 pub struct Topics {
-    numbers: HashMap<Arc<str>, usize>,
+    numbers: BTreeMap<Arc<str>, usize>,
     topics: Vec<Topic>,
-    moved: Vec<usize>,
     max: usize,
+    /// Past all that forgotten topics ever held. A new topic may be one of them, so it starts here.
+    forgotten: Watermark,
+    /// The topics by where they ended when they were last looked at, which publishing need not keep up.
+    oldest: BTreeSet<(u64, usize)>,
+    changed: Vec<usize>,
+    has_forgotten: bool,
 }
 
 pub struct Topic {
-    pub name: Arc<str>,
-    next_offset: u64,
-    /// The offset after this topic's last message that has left the history.
-    pub kept_from_offset: u64,
-    /// The same point in the history's own sequence.
-    pub kept_from_sequence: u64,
-    has_moved: bool,
+    /// Its `end` counts only what the store has, so that a crash leaves no gap in the offsets.
+    pub row: TopicRow,
+    pub end: Watermark,
+    has_changed: bool,
+}
+
+/// What the store must be told.
+pub struct TopicChanges {
+    pub rows: Vec<(usize, TopicRow)>,
+    pub forgotten: Option<Watermark>,
 }
 
 impl Topics {
-    pub fn new(stored: Vec<OffsetRow>, max: usize) -> Self {
-        let mut topics = Self { numbers: HashMap::new(), topics: Vec::new(), moved: Vec::new(), max };
-        for row in stored {
-            topics.add(row);
+    pub fn new(stored: Vec<TopicRow>, forgotten: Watermark, max: usize) -> Self {
+        let topics = stored.iter().enumerate().filter(|(_, row)| !row.name.starts_with(QUEUE_MARK));
+        Self {
+            oldest: topics.map(|(number, row)| (row.end.sequence, number)).collect(),
+            numbers: stored.iter().map(|row| Arc::clone(&row.name)).zip(0..).collect(),
+            topics: stored.into_iter().map(|row| Topic { end: row.end, row, has_changed: false }).collect(),
+            max,
+            forgotten,
+            changed: Vec::new(),
+            has_forgotten: false,
         }
-        topics
     }
 
-    pub fn named(&mut self, name: &str) -> Result<usize, InvalidOption> {
-        match self.numbers.get(name) {
-            Some(&number) => Ok(number),
-            None if self.topics.len() < self.max => Ok(self.add_new(name)),
-            None => Err(InvalidOption::new(
-                "topic",
-                format!("names the new topic `{name}`, and the embedded broker has its `max_topics` of {}", self.max),
-            )),
+    pub fn count(&self) -> usize {
+        self.oldest.len()
+    }
+
+    /// The number of a topic, which is made if need be. The history begins at `start`. The topics of
+    /// the same transaction are in `spared`.
+    pub fn named(&mut self, name: &str, start: u64, spared: &BTreeSet<usize>) -> Result<usize, InvalidOption> {
+        if let Some(&number) = self.numbers.get(name) {
+            return Ok(number);
         }
+        if self.count() < self.max {
+            return Ok(self.add(self.topics.len(), name, self.forgotten));
+        }
+        let Some(number) = self.take_empty(start, spared) else {
+            let reason = format!(
+                "names the new topic `{name}`, and the embedded broker has its `max_topics` of {}, all with events in \
+                 the history; raise it, or lower the retention",
+                self.max
+            );
+            return Err(InvalidOption::new("topic", reason));
+        };
+        let Topic { row, end, .. } = &self.topics[number];
+        self.numbers.remove(&row.name);
+        self.forgotten = Watermark {
+            offset: self.forgotten.offset.max(end.offset),
+            sequence: self.forgotten.sequence.max(row.kept_from.sequence),
+        };
+        self.has_forgotten = true;
+        Ok(self.add(number, name, self.forgotten))
     }
 
     pub fn of_queue(&mut self, queue: &str) -> usize {
         let name = format!("{QUEUE_MARK}{queue}");
-        self.numbers.get(name.as_str()).copied().unwrap_or_else(|| self.add_new(&name))
+        let known = self.numbers.get(name.as_str()).copied();
+        known.unwrap_or_else(|| self.add(self.topics.len(), &name, Watermark::default()))
     }
 
     /// The name that messages carry, and whether it is a topic's.
     pub fn label(&self, number: usize) -> (Arc<str>, bool) {
-        let name = &self.topics[number].name;
+        let name = &self.topics[number].row.name;
         name.strip_prefix(QUEUE_MARK).map_or_else(|| (Arc::clone(name), true), |queue| (queue.into(), false))
     }
 
-    /// Takes `count` offsets, and gives the first.
-    pub fn advance(&mut self, number: usize, count: u64) -> u64 {
-        let topic = &mut self.topics[number];
-        if !std::mem::replace(&mut topic.has_moved, true) {
-            self.moved.push(number);
-        }
-        topic.next_offset += count;
-        topic.next_offset - count
+    /// Takes `count` offsets for messages from `sequence` on, and gives the first.
+    pub fn advance(&mut self, number: usize, count: u64, sequence: u64) -> u64 {
+        let end = &mut self.topics[number].end;
+        *end = Watermark { offset: end.offset + count, sequence: sequence + count };
+        end.offset - count
     }
 
-    pub fn forget_before(&mut self, number: usize, offset: u64, sequence: u64) {
-        let topic = &mut self.topics[number];
-        (topic.kept_from_offset, topic.kept_from_sequence) = (offset, sequence);
+    pub fn note_stored(&mut self, number: usize, end: Watermark) {
+        self.change(number).end = end;
     }
 
-    pub fn published(&self) -> impl Iterator<Item = &Topic> {
-        self.topics.iter().filter(|topic| topic.next_offset > 0 && !topic.name.starts_with(QUEUE_MARK))
+    pub fn note_dropped(&mut self, number: usize, end: Watermark) {
+        self.change(number).kept_from = end;
     }
 
-    pub fn take_moved(&mut self) -> Vec<(usize, OffsetRow)> {
-        let moved = self.moved.drain(..).map(|number| {
-            let topic = &mut self.topics[number];
-            topic.has_moved = false;
-            (number, OffsetRow { name: Arc::clone(&topic.name), next: topic.next_offset })
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let published = self.topics.iter().filter(|topic| topic.end.offset > 0);
+        published.map(|topic| &*topic.row.name).filter(|name| !name.starts_with(QUEUE_MARK))
+    }
+
+    /// The topics of a selection, by their numbers. Only names that begin as its wildcards do are tried.
+    pub fn matching(&self, selection: &Selection, wanted: &Index) -> BTreeMap<usize, &Topic> {
+        let named = selection.topics.iter().filter_map(|name| self.numbers.get_key_value(name.as_str()));
+        let open_ended = common_prefix(selection).into_iter().flat_map(|prefix| {
+            let from = self.numbers.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+            from.take_while(move |(name, _)| name.starts_with(prefix)).filter(|(name, _)| wanted.matches(name))
         });
-        moved.collect()
+        let topics = named.chain(open_ended).filter(|(name, _)| !name.starts_with(QUEUE_MARK));
+        topics.map(|(_, &number)| (number, &self.topics[number])).collect()
+    }
+
+    /// A point past all that the selection's forgotten topics held, if it may have any.
+    pub fn forgotten_of(&self, selection: &Selection) -> Option<Watermark> {
+        let is_unknown = |name: &String| !self.numbers.contains_key(name.as_str());
+        (common_prefix(selection).is_some() || selection.topics.iter().any(is_unknown)).then_some(self.forgotten)
+    }
+
+    pub fn take_changes(&mut self) -> TopicChanges {
+        let rows = self.changed.drain(..).map(|number| {
+            let topic = &mut self.topics[number];
+            topic.has_changed = false;
+            (number, topic.row.clone())
+        });
+        TopicChanges {
+            rows: rows.collect(),
+            forgotten: std::mem::take(&mut self.has_forgotten).then_some(self.forgotten),
+        }
+    }
+
+    /// A topic that holds nothing, if there is one.
+    fn take_empty(&mut self, start: u64, spared: &BTreeSet<usize>) -> Option<usize> {
+        loop {
+            let (seen, number) =
+                *self.oldest.range(..=(start, usize::MAX)).find(|(_, number)| !spared.contains(number))?;
+            self.oldest.remove(&(seen, number));
+            match self.topics[number].end.sequence {
+                end if end <= start => return Some(number),
+                end => self.oldest.insert((end, number)),
+            };
+        }
     }
 
     /// Stored even if nothing is published, so that the numbers in the store have no gap.
-    fn add_new(&mut self, name: &str) -> usize {
-        let number = self.add(OffsetRow { name: name.into(), next: 0 });
-        self.advance(number, 0);
+    fn add(&mut self, number: usize, name: &str, from: Watermark) -> usize {
+        let row = TopicRow { name: name.into(), kept_from: from, end: from };
+        self.numbers.insert(Arc::clone(&row.name), number);
+        self.oldest.extend((!name.starts_with(QUEUE_MARK)).then_some((from.sequence, number)));
+        match self.topics.get_mut(number) {
+            Some(topic) => (topic.row, topic.end) = (row, from),
+            None => self.topics.push(Topic { row, end: from, has_changed: false }),
+        }
+        self.change(number);
         number
     }
 
-    fn add(&mut self, OffsetRow { name, next }: OffsetRow) -> usize {
-        self.numbers.insert(Arc::clone(&name), self.topics.len());
-        self.topics.push(Topic {
-            name,
-            next_offset: next,
-            kept_from_offset: next,
-            kept_from_sequence: 0,
-            has_moved: false,
-        });
-        self.topics.len() - 1
+    fn change(&mut self, number: usize) -> &mut TopicRow {
+        let topic = &mut self.topics[number];
+        if !std::mem::replace(&mut topic.has_changed, true) {
+            self.changed.push(number);
+        }
+        &mut topic.row
     }
+}
+
+/// What every topic begins with that the selection's wildcards and patterns match, if it has any.
+fn common_prefix(selection: &Selection) -> Option<&str> {
+    let prefixes = selection.topics.iter().filter_map(|filter| literal_prefix(filter));
+    prefixes.chain(selection.patterns.first().map(|_| "")).reduce(|one, other| {
+        let shared = one.chars().zip(other.chars()).take_while(|(left, right)| left == right);
+        &one[..shared.map(|(character, _)| character.len_utf8()).sum()]
+    })
 }

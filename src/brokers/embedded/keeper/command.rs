@@ -5,13 +5,14 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use crate::brokers::embedded::hub::{Past, Verdict};
-use crate::brokers::embedded::queues::{Acknowledgement, MemberId, Parcel, Profile, QueueId, Want};
+use crate::brokers::embedded::queues::{Acknowledgement, MemberId, Parcel, Profile, Want};
+use crate::brokers::embedded::rows::{BackfillRow, QueueId};
 use crate::brokers::embedded::subscriptions::Subscriptions;
 use crate::brokers::{BrokerError, Lag, Tag};
 
 pub enum Command {
     Write(Write),
-    AddGroup { profile: Arc<Profile>, subscriptions: Subscriptions, backfill: Vec<Past>, done: Done },
+    AddGroup { profile: Arc<Profile>, subscriptions: Subscriptions, inheritance: Inheritance, done: Done },
     Commit(Done),
     Join(MemberId),
     Want(Want),
@@ -25,7 +26,7 @@ pub enum Command {
 /// A publish or a transaction: all of it takes effect, or none.
 #[derive(Default)]
 pub struct Write {
-    pub parcels: Vec<Parcel>,
+    pub appends: Vec<Append>,
     pub acks: Option<Acknowledgement>,
     /// Present if the write counts only once it is synced. Any other cannot fail.
     pub verdict: Option<Verdict>,
@@ -34,12 +35,27 @@ pub struct Write {
     pub done: Option<Done>,
 }
 
+/// A block for the store.
+pub struct Append {
+    pub parcel: Parcel,
+    pub topic: usize,
+    /// Where it begins in the history. What is sent straight to a queue is not there.
+    pub sequence: Option<u64>,
+    pub must_sync: bool,
+}
+
+/// What a new group gets of the history.
+pub enum Inheritance {
+    InMemory(Vec<Past>),
+    OnDisk(BackfillRow),
+}
+
 pub type Done = oneshot::Sender<Result<(), BrokerError>>;
 pub type Confirmation = oneshot::Receiver<Result<(), BrokerError>>;
 
 impl Write {
     pub fn size(&self) -> u64 {
-        self.parcels.iter().map(|parcel| parcel.block.records.size()).sum()
+        self.appends.iter().map(|append| append.parcel.block.records.size()).sum()
     }
 }
 

@@ -1,24 +1,33 @@
 //! The thread that owns the queues and the disk. It takes all the commands that have come, then
 //! syncs once for all of them.
 
+mod backfill;
 mod command;
+mod commits;
+mod pressure;
+mod retention;
 mod running;
+mod space;
 mod upkeep;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use self::backfill::Backfills;
 use self::command::Done;
-pub use self::command::{Command, Confirmation, Write, confirmed};
-pub use self::running::Running;
+pub use self::command::{Append, Command, Confirmation, Inheritance, Write, confirmed};
+use self::pressure::Pressure;
+use self::retention::Retention;
+pub use self::running::{PageRead, Running};
+use self::space::SpaceWatch;
 use self::upkeep::Upkeep;
 use super::hub::Hub;
+use super::log::Log;
 use super::now_ms;
-use super::queues::{Acknowledgement, Profile, Queues};
+use super::queues::{Profile, Queues};
 use super::store::StoreError;
 use crate::brokers::BrokerError;
 
@@ -34,7 +43,12 @@ pub fn stopped() -> BrokerError {
 
 struct Keeper {
     queues: Queues,
+    log: Log,
     hub: Arc<Mutex<Hub>>,
+    backfills: Backfills,
+    retention: Retention,
+    space: SpaceWatch,
+    pressure: Pressure,
     upkeep: Upkeep,
     /// The writes of this turn, in the order of their admission.
     staged: Vec<Write>,
@@ -48,7 +62,7 @@ struct Keeper {
 
 impl Keeper {
     fn run(&mut self, commands: &Receiver<Command>) {
-        let (mut next_tick, mut is_expiring, mut is_busy) = (Instant::now(), false, false);
+        let (mut next_tick, mut is_expiring, mut is_retaining, mut is_busy) = (Instant::now(), false, false, false);
         loop {
             let wait = if is_busy { Duration::ZERO } else { next_tick.saturating_duration_since(Instant::now()) };
             let first = commands.recv_timeout(wait).ok();
@@ -61,16 +75,22 @@ impl Keeper {
                     break;
                 }
             }
-            if Instant::now() >= next_tick {
+            let is_tick = Instant::now() >= next_tick;
+            if is_tick {
                 next_tick = Instant::now() + TICK;
-                self.wants_commit = true;
-                self.upkeep.compact(&mut self.queues);
-                is_expiring = true;
+                (self.wants_commit, is_expiring, is_retaining) = (true, true, true);
             }
-            is_expiring = is_expiring && self.attempt(Queues::expire);
+            is_expiring = is_expiring && self.attempt(|keeper, now| keeper.queues.expire(now));
+            is_retaining = is_retaining && self.attempt(Self::retain);
             self.settle();
-            let has_more = self.attempt(Queues::serve) || is_expiring;
-            is_busy = has_more && !self.upkeep.is_resting();
+            if is_tick {
+                let held = self.held_bytes();
+                self.upkeep.tend(&mut self.queues.store, held);
+                self.watch_pressure();
+            }
+            let is_filling = self.attempt(Self::backfill);
+            let has_more = self.attempt(|keeper, now| keeper.queues.serve(now));
+            is_busy = (has_more || is_expiring || is_retaining || is_filling) && !self.upkeep.is_resting();
         }
     }
 
@@ -80,22 +100,19 @@ impl Keeper {
                 self.staged_bytes += write.size();
                 self.staged.push(write);
             }
-            Command::AddGroup { profile, subscriptions, backfill, done } => {
-                // Gives a verdict to everything in the backfill.
+            Command::AddGroup { profile, subscriptions, inheritance, done } => {
+                // What came before the group is not for it, unless it inherits it.
                 self.settle();
                 let id = profile.id;
                 self.new_groups.push(Arc::clone(&profile));
                 self.queues.add_group(profile, subscriptions);
-                for past in backfill.into_iter().filter(|past| past.is_stored() == Some(true)) {
-                    let since = past.block.label.time_ms;
-                    self.queues.force(id, past.block, past.ttl_ms, since);
-                }
+                self.inherit(id, inheritance, now_ms());
                 self.waiting.push(done);
             }
             Command::Commit(done) => self.waiting.push(done),
             Command::Join(member) => self.queues.join(member),
             Command::Want(want) => self.queues.want(want),
-            Command::Ack(Acknowledgement { member, tags }) => self.queues.ack(member, &tags),
+            Command::Ack(acks) => self.queues.ack(acks.member, &acks.tags),
             Command::Nack(member, tags) => {
                 self.queues.nack(member, &tags, now_ms());
                 // Before the next delivery, so that a crash never takes back a count that was seen.
@@ -111,98 +128,22 @@ impl Keeper {
             }
             Command::Lag(queue, reply) => {
                 self.settle();
-                let _ = reply.send(self.queues.lag(queue));
+                self.tell_lag(queue, reply);
             }
             Command::Stop => {}
         }
     }
 
     /// Says whether to go on with `work` at once. After an error it waits for the next turn.
-    fn attempt(&mut self, work: fn(&mut Queues, i64) -> Result<bool, StoreError>) -> bool {
-        work(&mut self.queues, now_ms()).inspect_err(|error| self.upkeep.note_failure(error)).unwrap_or(false)
-    }
-
-    /// Stores the staged writes, syncs if there is a reason to, and only then answers.
-    fn settle(&mut self) {
-        let (writes, now) = (std::mem::take(&mut self.staged), now_ms());
-        let is_awaited = !self.waiting.is_empty() || writes.iter().any(|write| write.verdict.is_some());
-        let is_wanted = std::mem::take(&mut self.wants_commit) || self.queues.store.is_congested();
-        let must_commit = is_awaited || (is_wanted && !self.upkeep.is_resting());
-        if writes.is_empty() && !must_commit {
-            return;
-        }
-
-        let mut written = Vec::new();
-        for write in &writes {
-            let parcels = write.parcels.iter();
-            written.extend(parcels.map(|parcel| (write.verdict.is_some(), self.queues.write(parcel, now))));
-        }
-        let acks: Vec<&Acknowledgement> = writes.iter().filter_map(|write| write.acks.as_ref()).collect();
-        self.queues.write_acks(&acks);
-        let committed = if must_commit { self.commit() } else { Ok(()) };
-
-        for (must_sync, written) in written {
-            if must_sync && committed.is_err() { self.queues.withdraw(written) } else { self.queues.accept(written) }
-        }
-        let (for_writes, for_others) = match committed {
-            Ok(()) => {
-                acks.iter().for_each(|acks| self.queues.ack(acks.member, &acks.tags));
-                (Ok(()), Ok(()))
-            }
-            Err(error) => {
-                self.queues.withdraw_acks(&acks);
-                // The failed commit may have reached the disk. Only a commit of the withdrawal makes
-                // it certain that it has not.
-                match self.commit() {
-                    Ok(()) => (Err(BrokerError::Refused(error.to_string())), Ok(())),
-                    Err(again) => (Err(BrokerError::Unknown(error.to_string())), Err(again.into())),
-                }
-            }
-        };
-        if must_commit && for_others.is_ok() {
-            self.new_groups.drain(..).for_each(|group| group.is_stored.store(true, Relaxed));
-        }
-        self.answer(writes, &for_writes);
-        for done in self.waiting.drain(..) {
-            let _ = done.send(for_others.clone());
-        }
-    }
-
-    fn answer(&mut self, writes: Vec<Write>, synced: &Result<(), BrokerError>) {
-        let room = self.upkeep.room(&self.queues);
-        let mut hub = self.hub.lock();
-        hub.report(std::mem::take(&mut self.staged_bytes), room);
-        for write in &writes {
-            if let Some(verdict) = &write.verdict {
-                verdict.get_or_init(|| synced.is_ok());
-            }
-            write.topics.iter().for_each(|topic| hub.wake_readers(topic));
-        }
-        drop(hub);
-        for write in writes {
-            if let Some(done) = write.done {
-                let _ = done.send(if write.verdict.is_some() { synced.clone() } else { Ok(()) });
-            }
-        }
-    }
-
-    fn commit(&mut self) -> Result<(), StoreError> {
-        if self.queues.store.disk().is_none() {
-            return Ok(());
-        }
-        let moved = self.hub.lock().moved_offsets();
-        moved.iter().for_each(|(topic, row)| self.queues.save_offset(*topic, row));
-        let began = Instant::now();
-        let committed = self.queues.store.commit();
-        self.upkeep.note_commit(&committed, began.elapsed());
-        committed
+    fn attempt(&mut self, work: fn(&mut Self, i64) -> Result<bool, StoreError>) -> bool {
+        work(self, now_ms()).inspect_err(|error| self.upkeep.note_failure(error)).unwrap_or(false)
     }
 
     fn finish(&mut self) {
         self.settle();
-        self.attempt(Queues::serve);
+        self.attempt(|keeper, now| keeper.queues.serve(now));
         if let Err(error) = self.commit() {
-            tracing::error!(error = error.to_string(), "the last changes to the queues are not stored");
+            tracing::error!(error = error.to_string(), "the embedded broker's last changes are not stored");
         }
     }
 }

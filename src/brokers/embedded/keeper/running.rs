@@ -4,18 +4,31 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 
+use futures_util::future::LocalBoxFuture;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
-use super::{Command, Keeper, Upkeep};
+use super::{Backfills, Command, Keeper, Pressure, Retention, SpaceWatch, Upkeep};
 use crate::brokers::embedded::config::Config;
 use crate::brokers::embedded::hub::Hub;
+use crate::brokers::embedded::log::{Log, Page, Replay};
 use crate::brokers::embedded::queues::Queues;
-use crate::brokers::embedded::store::{Disk, Store, StoreError};
+use crate::brokers::embedded::store::{Committed, Disk, Store, StoreError};
+use crate::brokers::{BrokerError, Gauge};
+
+/// How many pages are read from the disk at a time, each on a thread of its own.
+const DISK_READERS: usize = 4;
+/// What a subscriber holds of the history on disk.
+const PAGE_BYTES: u64 = 256 << 10;
+
+pub type PageRead = LocalBoxFuture<'static, Result<(Replay, Result<Page, StoreError>), BrokerError>>;
 
 pub struct Running {
     hub: Arc<Mutex<Hub>>,
     commands: Sender<Command>,
+    committed: Committed,
+    disk_readers: Arc<Semaphore>,
+    gauges: Arc<Mutex<Vec<Gauge>>>,
     thread: Mutex<Option<JoinHandle<()>>>,
     /// Nothing is sent on it: the keeper's thread holds the other end.
     alive: watch::Receiver<()>,
@@ -23,29 +36,47 @@ pub struct Running {
 
 impl Running {
     pub fn start(config: &Config, disk: Option<Disk>) -> Result<Self, StoreError> {
-        let has_disk = disk.is_some();
-        let (queues, restored) = Queues::restore(config, Store::new(disk))?;
-        let upkeep = Upkeep::new(config.max_memory_bytes);
+        let (has_disk, committed) = (disk.is_some(), disk.as_ref().map(Disk::committed).cloned().unwrap_or_default());
+        let mut store = Store::new(disk);
+        let (log, restored_log) = Log::restore(&mut store, chrono::Utc::now().timestamp_micros().unsigned_abs())?;
+        let (queues, restored_queues) = Queues::restore(config, store, log.end_block())?;
         let (commands, inbox) = mpsc::channel();
-        let mut hub = Hub::new(config, restored, commands.clone(), has_disk);
-        hub.report(0, upkeep.room(&queues));
-        let hub = Arc::new(Mutex::new(hub));
+        let hub = Arc::new(Mutex::new(Hub::new(config, restored_log, restored_queues, commands.clone(), has_disk)));
         let mut keeper = Keeper {
             queues,
+            log,
             hub: Arc::clone(&hub),
-            upkeep,
+            backfills: Backfills::new(),
+            retention: Retention::new(config),
+            space: SpaceWatch::new(config.max_memory_bytes),
+            pressure: Pressure::new(config),
+            upkeep: Upkeep::new(),
             staged: Vec::new(),
             staged_bytes: 0,
             waiting: Vec::new(),
             new_groups: Vec::new(),
-            wants_commit: false,
+            // This run is on record before it gives out a position.
+            wants_commit: true,
         };
+        keeper.restore_backfills()?;
+        keeper.settle();
+        keeper.watch_pressure();
+        let gauges = Arc::clone(&keeper.pressure.gauges);
         let (is_alive, alive) = watch::channel(());
         let thread = thread::Builder::new().name("embedded".to_owned()).spawn(move || {
             keeper.run(&inbox);
             drop(is_alive);
         });
-        Ok(Self { hub, commands, thread: Mutex::new(Some(thread.map_err(StoreError::NoThread)?)), alive })
+        let thread = Mutex::new(Some(thread.map_err(StoreError::NoThread)?));
+        Ok(Self {
+            hub,
+            commands,
+            committed,
+            disk_readers: Arc::new(Semaphore::new(DISK_READERS)),
+            gauges,
+            thread,
+            alive,
+        })
     }
 
     pub fn hub(&self) -> MutexGuard<'_, Hub> {
@@ -55,6 +86,23 @@ impl Running {
     pub fn send(&self, command: Command) {
         // A keeper that is gone drops the replies, which tells whoever waits.
         let _ = self.commands.send(command);
+    }
+
+    /// Reads beside the keeper, so that replays and commits do not wait for each other.
+    pub fn read_page(&self, mut replay: Replay) -> PageRead {
+        let (disk, readers) = (self.committed.clone(), Arc::clone(&self.disk_readers));
+        Box::pin(async move {
+            let permit = readers.acquire_owned().await;
+            let read = tokio::task::spawn_blocking(move || {
+                let (page, _permit) = (replay.read(&disk, PAGE_BYTES), permit);
+                (replay, page)
+            });
+            read.await.map_err(|_| super::stopped())
+        })
+    }
+
+    pub fn gauges(&self) -> Vec<Gauge> {
+        self.gauges.lock().clone()
     }
 
     pub fn has_stopped(&self) -> bool {

@@ -1,48 +1,46 @@
-//! The state of the store: how much it can take, whether its disk fails, and when to shrink it.
+//! The state of the file: whether its disk fails, when to shrink it, and when to prepare it for a crash.
 
 use std::time::{Duration, Instant};
 
-use crate::brokers::embedded::queues::Queues;
-use crate::brokers::embedded::store::StoreError;
+use crate::brokers::embedded::store::{Disk, Store, StoreError};
 
 /// The least time for which a failed disk is left to the consumers, who free its space.
 const REST: Duration = Duration::from_secs(1);
 /// Compaction stops everything else, so it waits until there is little to move.
-const COMPACT_BELOW_BYTES: u64 = 16 << 20;
+const COMPACT_BELOW_BYTES: u64 = 32 << 20;
 const COMPACT_SLACK_BYTES: u64 = 4 << 20;
 const COMPACT_EVERY: Duration = Duration::from_secs(3);
+/// A smaller file is checked in no time.
+const CHECKPOINT_FROM_BYTES: u64 = 64 << 20;
+const CHECKPOINT_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Upkeep {
-    max_memory_bytes: u64,
     /// The last commit failed.
     is_failing: bool,
     rest_until: Instant,
     next_warning: Instant,
     next_compaction: Instant,
-    /// The bytes of the file and of the queues after the last compaction.
+    /// The bytes of the file, and of what it held, after the last compaction.
     compacted: (u64, u64),
+    /// The commits that have been seen, and when to make a checkpoint if no other comes.
+    quiet: (u64, Option<Instant>),
 }
 
 impl Upkeep {
-    pub fn new(max_memory_bytes: u64) -> Self {
+    pub fn new() -> Self {
         let now = Instant::now();
         Self {
-            max_memory_bytes,
             is_failing: false,
             rest_until: now,
             next_warning: now,
             next_compaction: now,
             compacted: (0, 0),
+            quiet: (0, None),
         }
     }
 
-    pub fn room(&self, queues: &Queues) -> u64 {
-        let room = match queues.store.disk() {
-            None => self.max_memory_bytes,
-            Some(_) if self.is_failing || self.is_resting() => 0,
-            Some(disk) => disk.room(queues.used_bytes()),
-        };
-        room.saturating_sub(queues.store.changed_bytes())
+    pub fn is_failing(&self) -> bool {
+        self.is_failing
     }
 
     pub fn is_resting(&self) -> bool {
@@ -65,22 +63,30 @@ impl Upkeep {
         }
     }
 
-    /// Freed pages are reused in any case; this gives them back when a backlog has been consumed.
-    pub fn compact(&mut self, queues: &mut Queues) {
-        let is_due = Instant::now() >= self.next_compaction && !self.is_failing;
-        let Some(disk) = queues.store.disk().filter(|_| is_due) else { return };
-        let (file, held) = (disk.file_bytes(), queues.used_bytes());
-        let (file_then, held_then) = self.compacted;
-        let is_worth_it = held <= COMPACT_BELOW_BYTES
-            && file > 4 * held + COMPACT_SLACK_BYTES
-            && (file > 2 * file_then || held < held_then / 2);
-        if !is_worth_it {
-            return;
+    /// `held` is what the history and the queues take in the file.
+    pub fn tend(&mut self, store: &mut Store, held: u64) {
+        let Some(disk) = store.disk().filter(|_| !self.is_failing) else { return };
+        let (file, began) = (disk.taken_bytes(), Instant::now());
+        if disk.commits() != self.quiet.0 {
+            self.quiet = (disk.commits(), Some(began + CHECKPOINT_AFTER));
         }
-        let began = Instant::now();
-        let compacted = queues.store.compact();
-        self.note_commit(&compacted, began.elapsed());
-        self.compacted = (queues.store.disk().map_or(0, |disk| disk.file_bytes()), held);
-        self.next_compaction = Instant::now() + COMPACT_EVERY.max(20 * began.elapsed());
+        if began >= self.next_compaction && self.is_worth_compacting(file, held) {
+            let compacted = store.compact();
+            self.note_commit(&compacted, began.elapsed());
+            self.compacted = (store.disk().map_or(0, Disk::taken_bytes), held);
+            self.next_compaction = Instant::now() + COMPACT_EVERY.max(20 * began.elapsed());
+        } else if file >= CHECKPOINT_FROM_BYTES && self.quiet.1.is_some_and(|due| began >= due) {
+            let checkpointed = store.checkpoint();
+            self.note_commit(&checkpointed, began.elapsed());
+            self.quiet = (store.disk().map_or(0, Disk::commits), None);
+        }
+    }
+
+    /// Freed pages are reused in any case; compaction gives them back when most of the file is free.
+    fn is_worth_compacting(&self, file: u64, held: u64) -> bool {
+        let (file_then, held_then) = self.compacted;
+        held <= COMPACT_BELOW_BYTES
+            && file > 2 * held + COMPACT_SLACK_BYTES
+            && (file > 2 * file_then || held < held_then / 2)
     }
 }

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::rows::{self, Entry, Slot};
-use super::{BlockId, Profile};
-use crate::brokers::embedded::binding::{Block, Records};
+use super::Profile;
+use crate::brokers::embedded::binding::{Block, Label, Records};
+use crate::brokers::embedded::rows::{self, BlockId, Entry, Slot};
 use crate::brokers::embedded::store::{self, Store, StoreError};
 
 /// Entries read from the store at a time.
@@ -33,12 +33,15 @@ pub struct Backlog {
     window: BTreeMap<BlockId, Entry>,
     /// Where the entries begin that have not been read into the window, if there are any.
     unread_from: Option<BlockId>,
+    /// Entries from this block on stay unread, while a backfill adds older ones.
+    pub held_back_from: Option<BlockId>,
     pub ready: BTreeSet<Place>,
     /// Expired or delivered too often, and about to leave.
     pub dead: BTreeSet<Place>,
     /// Blocks that this queue has finished with, and that may now be deleted.
     pub released: Vec<BlockId>,
     pub count: u64,
+    pub entries: u64,
     pub count_by_topic: HashMap<Arc<str>, u64>,
 }
 
@@ -48,20 +51,29 @@ impl Backlog {
             profile,
             window: BTreeMap::new(),
             unread_from: None,
+            held_back_from: None,
             ready: BTreeSet::new(),
             dead: BTreeSet::new(),
             released: Vec::new(),
             count: 0,
+            entries: 0,
             count_by_topic: HashMap::new(),
         }
     }
 
-    /// Takes in an entry that is in the store, and later than all before it.
+    /// `since` is the time from which the messages wait.
+    pub fn new_entry(&self, label: &Label, slots: Vec<Option<Slot>>, ttl_ms: Option<u64>, since: i64) -> Entry {
+        let ttl_ms = ttl_ms.into_iter().chain(self.profile.policy.ttl_ms).min();
+        Entry { label: label.clone(), expires_at: ttl_ms.map(|ttl_ms| since.saturating_add_unsigned(ttl_ms)), slots }
+    }
+
+    /// Takes in an entry that is in the store, and later than all that have been read.
     pub fn count_in(&mut self, block: BlockId, entry: &Entry) {
         let count = entry.held().count() as u64;
         self.count += count;
+        self.entries += 1;
         *self.count_by_topic.entry(Arc::clone(&entry.label.topic)).or_default() += count;
-        self.unread_from.get_or_insert(block);
+        self.unread_from = Some(self.unread_from.map_or(block, |from| from.min(block)));
     }
 
     pub fn write(&self, store: &mut Store, block: BlockId, entry: &Entry) {
@@ -95,6 +107,11 @@ impl Backlog {
                 None => return Ok(None),
             }
         }
+    }
+
+    /// Nothing is ready, in the window or among the entries that may be read.
+    pub fn is_drained(&self) -> bool {
+        self.ready.is_empty() && self.unread_from.is_none_or(|from| self.held_back_from.is_some_and(|end| from >= end))
     }
 
     pub fn has_many_dead(&self) -> bool {
@@ -167,6 +184,7 @@ impl Backlog {
             if self.entry(block).held().next().is_some() {
                 store.put_encoded(rows::entry(self.profile.id, block), self.entry(block));
             } else if let Some(entry) = self.window.remove(&block) {
+                self.entries -= 1;
                 self.erase(store, block, &entry);
             }
         }
@@ -195,16 +213,16 @@ impl Backlog {
     }
 
     fn read_page(&mut self, store: &Store, now: i64) -> Result<bool, StoreError> {
-        let Some(from) = self.unread_from else { return Ok(false) };
-        let id = self.profile.id;
-        let page = store.rows(rows::entry(id, from)..=rows::entry(id, BlockId::MAX), PAGE)?;
+        let (id, end) = (self.profile.id, self.held_back_from.unwrap_or(BlockId::MAX));
+        let Some(from) = self.unread_from.filter(|&from| from < end) else { return Ok(false) };
+        let page = store.rows(rows::entry(id, from)..=rows::entry(id, end - 1), PAGE)?;
         for (key, value) in &page {
             let block = key.1[1];
             if !self.window.contains_key(&block) {
                 self.enter_window(block, store::decode(*key, value)?, now);
             }
         }
-        self.unread_from = page.get(PAGE - 1).map(|(key, _)| key.1[1] + 1);
+        self.unread_from = page.get(PAGE - 1).map(|(key, _)| key.1[1] + 1).or(self.held_back_from);
         Ok(true)
     }
 

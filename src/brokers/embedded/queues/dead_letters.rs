@@ -1,7 +1,8 @@
 //! Messages that have waited too long or failed too often.
 
+use super::Queues;
 use super::backlog::{Place, by_block};
-use super::{BlockId, QueueId, Queues, rows};
+use crate::brokers::embedded::rows::{self, BlockId, QueueId};
 use crate::brokers::embedded::store::{Key, StoreError};
 
 /// Entries expired in one go, so that a great backlog expires between other work.

@@ -1,10 +1,10 @@
 //! Guaranteed messaging, as a state machine over a [`Store`] that is handed the time.
 
+mod backfill;
 mod backlog;
 mod dead_letters;
 mod queue;
 mod restore;
-mod rows;
 mod writes;
 
 use std::collections::{BTreeSet, HashMap};
@@ -14,17 +14,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use self::queue::Queue;
 pub use self::queue::{Grant, Want};
-pub use self::restore::{Restored, RestoredQueue};
-pub use self::rows::OffsetRow;
-use self::rows::QueueRow;
-pub use self::writes::{Acknowledgement, Parcel};
+pub use self::restore::RestoredQueue;
+pub use self::writes::{Acknowledgement, Parcel, Written};
 use super::config::Policy;
+use super::rows::{self, BlockId, QueueId, QueueRow};
 use super::store::{Store, StoreError};
 use super::subscriptions::Subscriptions;
 use crate::brokers::{Lag, Tag};
 
-pub type QueueId = u64;
-type BlockId = u64;
+/// About what the rows of an entry take in the file beside its slots, in pages that are half full.
+const ENTRY_DISK_BYTES: u64 = 400;
 
 /// One consumer of a queue. Later ones have greater numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +43,8 @@ pub struct Profile {
     pub used_bytes: AtomicU64,
     /// False for a new group until a commit holds it. A crash before that would forget it.
     pub is_stored: AtomicBool,
+    /// It had no room for the last publish that matched it.
+    pub is_refusing: AtomicBool,
 }
 
 pub struct Queues {
@@ -65,10 +66,6 @@ impl Queues {
         let row = QueueRow { name: profile.name.clone(), group: Some(subscriptions) };
         self.store.put_encoded(rows::queue(profile.id), &row);
         self.queues.insert(profile.id, Queue::new(profile));
-    }
-
-    pub fn save_offset(&mut self, topic: usize, row: &OffsetRow) {
-        self.store.put_encoded(rows::offset(topic), row);
     }
 
     pub fn join(&mut self, member: MemberId) {
@@ -117,9 +114,18 @@ impl Queues {
         counts.map(|(topic, &lag)| Lag { topic: topic.to_string(), partition: None, lag }).collect()
     }
 
-    /// The bytes of all queues, in which a message counts once for each match.
-    pub fn used_bytes(&self) -> u64 {
-        self.queues.values().map(|queue| queue.backlog.profile.used_bytes.load(Relaxed)).sum()
+    /// At least what the queues take in the file. A message counts once for each match.
+    pub fn disk_bytes(&self) -> u64 {
+        let backlogs = self.queues.values().map(|queue| &queue.backlog);
+        backlogs.map(|backlog| 2 * backlog.profile.used_bytes.load(Relaxed) + ENTRY_DISK_BYTES * backlog.entries).sum()
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.queues.values().map(|queue| &*queue.backlog.profile)
+    }
+
+    pub fn profile(&self, queue: QueueId) -> &Profile {
+        &self.queues[&queue].backlog.profile
     }
 
     fn serve_queue(&mut self, id: QueueId, now: i64) -> Result<bool, StoreError> {
@@ -132,7 +138,7 @@ impl Queues {
             queue.backlog.close_window();
         }
         while let Some(&block) = queue.backlog.released.last() {
-            if store.rows(rows::match_list(block), 1)?.is_empty() {
+            if !store.has_any(rows::log(block)..=rows::log(block))? && !store.has_any(rows::match_list(block))? {
                 store.remove(rows::block(block));
             }
             queue.backlog.released.pop();

@@ -5,24 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use serde::de::DeserializeOwned;
-
 use super::queue::Queue;
-use super::rows::{self, Entry, OffsetRow, QueueRow};
-use super::{Profile, QueueId, Queues};
+use super::{Profile, Queues};
 use crate::brokers::Selection;
 use crate::brokers::embedded::config::{Config, Policy};
-use crate::brokers::embedded::store::{self, Key, Store, StoreError, Table};
-
-/// Rows held in memory at a time.
-const PAGE: usize = 1024;
-
-/// What publishers need of the store.
-pub struct Restored {
-    pub queues: Vec<RestoredQueue>,
-    /// By the number of the topic.
-    pub offsets: Vec<OffsetRow>,
-}
+use crate::brokers::embedded::rows::{self, BlockId, Entry, QueueId, QueueRow};
+use crate::brokers::embedded::store::{Key, Store, StoreError, Table};
 
 pub struct RestoredQueue {
     pub profile: Arc<Profile>,
@@ -31,25 +19,27 @@ pub struct RestoredQueue {
 }
 
 impl Queues {
-    pub fn restore(config: &Config, store: Store) -> Result<(Self, Restored), StoreError> {
-        let mut queues = Self { store, queues: HashMap::new(), stirred: BTreeSet::new(), next_block: 0 };
-        let mut restored = Restored { queues: queues.restore_queues(config)?, offsets: Vec::new() };
-        queues.visit(Table::Offsets, |_, _, row| {
-            restored.offsets.push(row);
-            Ok(())
-        })?;
-        queues.visit(Table::Entries, Self::restore_entry)?;
+    /// The history's blocks are all before `next_block`.
+    pub fn restore(
+        config: &Config,
+        store: Store,
+        next_block: BlockId,
+    ) -> Result<(Self, Vec<RestoredQueue>), StoreError> {
+        let mut queues = Self { store, queues: HashMap::new(), stirred: BTreeSet::new(), next_block };
+        let restored = queues.restore_queues(config)?;
+        queues.restore_entries()?;
         Ok((queues, restored))
     }
 
     fn restore_queues(&mut self, config: &Config) -> Result<Vec<RestoredQueue>, StoreError> {
         let mut known = BTreeMap::new();
         let mut next_id: QueueId = 0;
-        self.visit(Table::Queues, |queues, Key(_, [id, ..]), row: QueueRow| {
+        self.store.visit(Table::Queues, |store, Key(_, [id, ..]), row: QueueRow| {
             next_id = id + 1;
             if row.group.is_none() && !config.queues.contains_key(&row.name) {
-                if queues.store.rows(rows::entry(id, 0)..=rows::entry(id, u64::MAX), 1)?.is_empty() {
-                    queues.store.remove(rows::queue(id));
+                if !store.has_any(rows::entry(id, 0)..=rows::entry(id, u64::MAX))? {
+                    store.remove(rows::queue(id));
+                    store.remove(rows::backfill(id));
                     return Ok(());
                 }
                 tracing::warn!(queue = row.name, "no longer declared, and kept until it has been read to its end");
@@ -77,43 +67,27 @@ impl Queues {
             };
             let dead_letter = policy.dead_letter.as_ref().map(|name| known[name].0);
             let (used_bytes, is_stored) = (AtomicU64::new(0), AtomicBool::new(true));
-            let profile = Arc::new(Profile { id, name: name.clone(), policy, dead_letter, used_bytes, is_stored });
+            let (name, is_refusing) = (name.clone(), AtomicBool::new(false));
+            let profile = Arc::new(Profile { id, name, policy, dead_letter, used_bytes, is_stored, is_refusing });
             self.queues.insert(id, Queue::new(Arc::clone(&profile)));
             restored.push(RestoredQueue { profile, selection, is_group: group.is_some() });
         }
         Ok(restored)
     }
 
-    fn restore_entry(&mut self, Key(_, [id, block, _]): Key, entry: Entry) -> Result<(), StoreError> {
-        let backlog = &mut self.queues.get_mut(&id).ok_or(StoreError::Missing(rows::queue(id)))?.backlog;
-        self.next_block = self.next_block.max(block + 1);
-        if entry.held().next().is_some() {
-            backlog.count_in(block, &entry);
-            backlog.profile.used_bytes.fetch_add(entry.held().map(|(_, slot)| u64::from(slot.bytes)).sum(), Relaxed);
-        } else {
-            // A transaction acknowledged the last of it, right before a crash.
-            backlog.erase(&mut self.store, block, &entry);
-            self.stirred.insert(id);
-        }
-        Ok(())
-    }
-
-    fn visit<T: DeserializeOwned>(
-        &mut self,
-        table: Table,
-        mut visit: impl FnMut(&mut Self, Key, T) -> Result<(), StoreError>,
-    ) -> Result<(), StoreError> {
-        let (mut from, last) = table.all().into_inner();
-        loop {
-            let page = self.store.rows(from..=last, PAGE)?;
-            for (key, value) in &page {
-                visit(self, *key, store::decode(*key, value)?)?;
-                from = *key;
-                from.1[2] += 1;
+    fn restore_entries(&mut self) -> Result<(), StoreError> {
+        self.store.visit(Table::Entries, |store, Key(_, [id, block, _]), entry: Entry| {
+            let backlog = &mut self.queues.get_mut(&id).ok_or(StoreError::Missing(rows::queue(id)))?.backlog;
+            self.next_block = self.next_block.max(block + 1);
+            if entry.held().next().is_some() {
+                backlog.count_in(block, &entry);
+                backlog.profile.used_bytes.fetch_add(entry.held_bytes(), Relaxed);
+            } else {
+                // A transaction acknowledged the last of it, right before a crash.
+                backlog.erase(store, block, &entry);
+                self.stirred.insert(id);
             }
-            if page.len() < PAGE {
-                return Ok(());
-            }
-        }
+            Ok(())
+        })
     }
 }

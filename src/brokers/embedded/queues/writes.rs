@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::backlog::Place;
-use super::rows::{self, Entry, Slot};
-use super::{BlockId, MemberId, QueueId, Queues};
+use super::{MemberId, Queues};
 use crate::brokers::Tag;
-use crate::brokers::embedded::binding::{self, Block};
+use crate::brokers::embedded::binding::{self, Block, Records};
+use crate::brokers::embedded::rows::{self, BlockId, Entry, QueueId, Slot};
 use crate::brokers::embedded::subscriptions::Owners;
 
-/// A block for its queues, whose `used_bytes` include it already.
+/// A block to store, and its queues, whose `used_bytes` include it already.
 #[derive(Clone, Debug)]
 pub struct Parcel {
     pub block: Block,
@@ -28,7 +28,7 @@ pub struct Acknowledgement {
 /// before it is accepted or withdrawn.
 #[must_use]
 pub struct Written {
-    block: BlockId,
+    pub block: BlockId,
     bytes: u64,
     entries: Vec<(QueueId, Entry)>,
 }
@@ -40,15 +40,11 @@ impl Queues {
         let block = self.next_block;
         self.next_block += 1;
         self.store.put(rows::block(block), records.bytes().clone());
-        let slot =
-            |record: &[u8]| Slot { bytes: record.len() as u32, key: binding::key_hash(record), failed_deliveries: 0 };
-        let slots: Vec<Option<Slot>> = records.iter().map(slot).map(Some).collect();
+        let slots = if parcel.queues.is_empty() { Vec::new() } else { slots(records) };
         let mut entries = Vec::with_capacity(parcel.queues.len());
         for &id in &parcel.queues {
             let (queue, store) = self.open(id);
-            let ttl_ms = parcel.ttl_ms.into_iter().chain(queue.backlog.profile.policy.ttl_ms).min();
-            let expires_at = ttl_ms.map(|ttl_ms| since.saturating_add_unsigned(ttl_ms));
-            let entry = Entry { label: label.clone(), expires_at, slots: slots.clone() };
+            let entry = queue.backlog.new_entry(label, slots.clone(), parcel.ttl_ms, since);
             queue.backlog.write(store, block, &entry);
             entries.push((id, entry));
         }
@@ -102,4 +98,10 @@ impl Queues {
         places.values_mut().for_each(|places| places.sort_unstable());
         places
     }
+}
+
+pub fn slots(records: &Records) -> Vec<Option<Slot>> {
+    let slot =
+        |record: &[u8]| Slot { bytes: record.len() as u32, key: binding::key_hash(record), failed_deliveries: 0 };
+    records.iter().map(slot).map(Some).collect()
 }

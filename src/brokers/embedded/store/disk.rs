@@ -2,44 +2,33 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::ops::RangeInclusive;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-use redb::{Builder, Database, DatabaseError, ReadableDatabase, TableDefinition};
+use redb::{Builder, Database, RepairSession};
 
-use super::{Changes, Key, StoreError, Table};
+use super::volume::{FileSystem, Space, Volume};
+use super::{Changes, Committed, Key, StoreError, Table, format};
 
-/// Raised with every change to the tables or to the encoding of their rows.
-const FORMAT_VERSION: u64 = 1;
-const FORMAT: TableDefinition<&str, u64> = TableDefinition::new("format");
 const STORE_FILE: &str = "store.redb";
 const CACHE_BYTES: usize = 32 << 20;
-/// Kept free, since even an acknowledgement needs pages before it frees any.
-const RESERVE_BYTES: u64 = 32 << 20;
-
-const TABLES: [Table; 6] =
-    [Table::Blocks, Table::Matches, Table::Entries, Table::Expiries, Table::Queues, Table::Offsets];
-
-/// Opens the database on its file; tests put a disk that stalls and fails in between.
-pub type Backend = Box<dyn Fn(&Builder, File) -> Result<Database, DatabaseError> + Send>;
 
 pub struct Disk {
-    /// redb refuses all work after an I/O error, so it is then opened anew; `None` until that works.
-    database: Option<Database>,
-    backend: Backend,
+    committed: Committed,
+    volume: Box<dyn Volume>,
     folder: PathBuf,
     /// redb's own lock would lapse while the database is closed.
     lock: File,
+    commits: u64,
 }
 
 impl Disk {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        Self::open_with(folder, Box::new(Builder::create_file))
+        Self::open_on(folder, Box::new(FileSystem))
     }
 
-    pub fn open_with(folder: &Path, backend: Backend) -> Result<Self, StoreError> {
+    pub fn open_on(folder: &Path, volume: Box<dyn Volume>) -> Result<Self, StoreError> {
         let cannot_open = |cause| StoreError::CannotOpen { folder: folder.to_owned(), cause };
         let lock = fs::create_dir_all(folder).and_then(|()| create(&folder.join("lock")));
         let lock = lock.map_err(|error| cannot_open(error.into()))?;
@@ -47,44 +36,38 @@ impl Disk {
             TryLockError::WouldBlock => StoreError::InUse(folder.to_owned()),
             TryLockError::Error(error) => cannot_open(error.into()),
         })?;
-        let mut disk = Self { database: None, backend, folder: folder.to_owned(), lock };
+        let disk = Self { committed: Committed::default(), volume, folder: folder.to_owned(), lock, commits: 0 };
         match disk.load().map_err(cannot_open)? {
-            found if found > FORMAT_VERSION => {
-                Err(StoreError::NewerFormat { folder: disk.folder, found, supported: FORMAT_VERSION })
+            found if found > format::VERSION => {
+                Err(StoreError::NewerFormat { folder: folder.to_owned(), found, supported: format::VERSION })
             }
             _ => Ok(disk),
         }
     }
 
-    pub(super) fn rows(
-        &self,
-        range: RangeInclusive<Key>,
-        limit: usize,
-        is_wanted: impl Fn(&Key) -> bool,
-    ) -> Result<Vec<(Key, Bytes)>, StoreError> {
-        let database = self.database.as_ref().ok_or(StoreError::Closed)?;
-        let (Key(table, first), Key(_, last)) = range.into_inner();
-        let read = || -> Result<_, redb::Error> {
-            let mut rows = Vec::new();
-            let mut stored = database.begin_read()?.open_table(definition(table))?.range(first..=last)?;
-            while rows.len() < limit
-                && let Some((numbers, value)) = stored.next().transpose()?
-            {
-                let key = Key(table, numbers.value());
-                if is_wanted(&key) {
-                    rows.push((key, Bytes::copy_from_slice(value.value())));
-                }
-            }
-            Ok(rows)
-        };
-        Ok(read()?)
+    pub fn committed(&self) -> &Committed {
+        &self.committed
+    }
+
+    /// How often the file has been changed since it was opened.
+    pub fn commits(&self) -> u64 {
+        self.commits
+    }
+
+    /// The blocks that the file takes. Its length may be greater, since it has holes.
+    pub fn taken_bytes(&self) -> u64 {
+        fs::metadata(self.folder.join(STORE_FILE)).map_or(0, |file| file.blocks() * 512)
+    }
+
+    pub fn space(&self) -> Option<Space> {
+        self.volume.space(&self.lock)
     }
 
     pub(super) fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
-        self.modify(|database| {
+        self.write(|database| {
             let transaction = database.begin_write()?;
-            for table in TABLES.into_iter().filter(|table| changes.range(table.all()).next().is_some()) {
-                let mut rows = transaction.open_table(definition(table))?;
+            for table in Table::ALL.into_iter().filter(|table| changes.range(table.all()).next().is_some()) {
+                let mut rows = transaction.open_table(format::definition(table))?;
                 for (Key(_, numbers), value) in changes.range(table.all()) {
                     match value {
                         Some(value) => rows.insert(numbers, &value[..])?,
@@ -96,48 +79,54 @@ impl Disk {
         })
     }
 
+    /// Too slow for every commit: it syncs twice, and writes a map of all the file's pages.
+    pub(super) fn checkpoint(&mut self) -> Result<(), StoreError> {
+        self.write(|database| {
+            let mut transaction = database.begin_write()?;
+            transaction.set_quick_repair(true);
+            Ok(transaction.commit()?)
+        })
+    }
+
     pub(super) fn compact(&mut self) -> Result<(), StoreError> {
-        self.modify(|database| Ok(database.compact().map(drop)?))
+        let compacted = self.committed.database.write().as_mut().ok_or(StoreError::Closed)?.compact();
+        self.write(|_| Ok(compacted.map(drop)?))
     }
 
-    pub fn file_bytes(&self) -> u64 {
-        fs::metadata(self.folder.join(STORE_FILE)).map_or(0, |file| file.len())
-    }
-
-    /// An estimate of how much more can be stored, if `held` bytes of messages are stored now.
-    /// Where the file system does not tell, the writes will.
-    pub fn room(&self, held: u64) -> u64 {
-        let Ok(space) = rustix::fs::fstatvfs(&self.lock) else { return u64::MAX };
-        if space.f_blocks == 0 {
-            return u64::MAX;
+    fn write(&mut self, change: impl FnOnce(&Database) -> Result<(), redb::Error>) -> Result<(), StoreError> {
+        self.commits += 1;
+        if self.committed.needs_reopening() || self.committed.database.read().is_none() {
+            self.reopen()?;
         }
-        let reserve = RESERVE_BYTES.min(space.f_blocks * space.f_frsize / 8);
-        let taken = fs::metadata(self.folder.join(STORE_FILE)).map_or(0, |file| file.blocks() * 512);
-        // Pages are at least half full, so whatever else the file takes is free for reuse.
-        ((space.f_bavail * space.f_frsize + taken.saturating_sub(2 * held)).saturating_sub(reserve)) / 2
-    }
-
-    fn modify(&mut self, change: impl FnOnce(&mut Database) -> Result<(), redb::Error>) -> Result<(), StoreError> {
-        let mut database = self.database.take().map_or_else(|| self.open_database(), Ok)?;
-        let changed = change(&mut database);
-        self.database = if changed.is_ok() {
-            Some(database)
-        } else {
-            drop(database);
-            // The next commit tries again, and reports the error.
-            self.open_database().ok()
-        };
+        let changed = change(self.committed.database.read().as_ref().ok_or(StoreError::Closed)?);
+        if changed.is_err() {
+            // If this fails too, the next commit tries again and reports the error.
+            let _ = self.reopen();
+        }
         Ok(changed?)
     }
 
-    /// Opens the store, made if need be, and gives its format version.
-    fn load(&mut self) -> Result<u64, redb::Error> {
+    fn reopen(&self) -> Result<(), redb::Error> {
+        *self.committed.database.write() = None;
+        let database = self.open_database()?;
+        self.committed.read_has_failed.store(false, Relaxed);
+        *self.committed.database.write() = Some(database);
+        Ok(())
+    }
+
+    /// Opens the store, made or upgraded if need be, and gives the format version that it had.
+    fn load(&self) -> Result<u64, redb::Error> {
         if !self.folder.join(STORE_FILE).try_exists()? {
             self.make_store()?;
         }
-        let database = self.database.insert(self.open_database()?);
-        let version = database.begin_read()?.open_table(FORMAT)?.get("version")?;
-        version.map(|version| version.value()).ok_or(redb::Error::Corrupted("no format version".to_owned()))
+        let database = self.open_database()?;
+        let found = format::version(&database)?;
+        if found < format::VERSION {
+            format::upgrade(&database)?;
+            tracing::info!(from = found, to = format::VERSION, "upgraded the format of the embedded broker's store");
+        }
+        *self.committed.database.write() = Some(database);
+        Ok(found)
     }
 
     /// Under another name until it is complete, so that a crash leaves no half of a store.
@@ -145,14 +134,7 @@ impl Disk {
         let draft = self.folder.join("store.new");
         let file = create(&draft)?;
         file.set_len(0)?;
-        let database = Builder::new().create_file(file)?;
-        let transaction = database.begin_write()?;
-        transaction.open_table(FORMAT)?.insert("version", FORMAT_VERSION)?;
-        for table in TABLES {
-            transaction.open_table(definition(table))?;
-        }
-        transaction.commit()?;
-        drop(database);
+        format::upgrade(&Builder::new().create_file(file)?)?;
         fs::rename(draft, self.folder.join(STORE_FILE))?;
         // The folder may be new as well.
         File::open(&self.folder)?.sync_all()?;
@@ -162,21 +144,23 @@ impl Disk {
 
     fn open_database(&self) -> Result<Database, redb::Error> {
         let file = File::options().read(true).write(true).open(self.folder.join(STORE_FILE))?;
-        Ok((self.backend)(Builder::new().set_cache_size(CACHE_BYTES), file)?)
+        let bytes = self.taken_bytes();
+        let announce = move |repair: &mut RepairSession| {
+            if repair.progress() == 0.0 {
+                tracing::info!(bytes, "the embedded broker's store was not closed in good order; checking all of it");
+            }
+        };
+        Ok(self.volume.open(Builder::new().set_cache_size(CACHE_BYTES).set_repair_callback(announce), file)?)
+    }
+}
+
+impl Drop for Disk {
+    /// Before the lock goes, and whoever may still hold a [`Committed`].
+    fn drop(&mut self) {
+        *self.committed.database.write() = None;
     }
 }
 
 fn create(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
-}
-
-fn definition(table: Table) -> TableDefinition<'static, [u64; 3], &'static [u8]> {
-    TableDefinition::new(match table {
-        Table::Blocks => "blocks",
-        Table::Matches => "matches",
-        Table::Entries => "entries",
-        Table::Expiries => "expiries",
-        Table::Queues => "queues",
-        Table::Offsets => "offsets",
-    })
 }

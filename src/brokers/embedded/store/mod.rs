@@ -5,6 +5,9 @@
 
 mod disk;
 mod error;
+mod format;
+mod snapshot;
+mod volume;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -15,11 +18,17 @@ use serde::de::DeserializeOwned;
 
 pub use self::disk::Disk;
 pub use self::error::StoreError;
+pub use self::snapshot::{Committed, Snapshot};
+pub use self::volume::Space;
+#[cfg(test)]
+pub use self::volume::Volume;
 
 /// About what a row costs in memory beside its value.
 const ROW_BYTES: u64 = 160;
 /// Changes of this size are worth a commit of their own.
 const CONGESTED_BYTES: u64 = 4 << 20;
+/// Rows that a visit holds in memory at a time.
+const PAGE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
@@ -33,8 +42,18 @@ pub enum Table {
     Expiries,
     /// Queue → its name, and its subscriptions if a group made it.
     Queues,
-    /// Topic → its name and next offset.
-    Offsets,
+    /// Topic → its name, and the part of it that the history has.
+    Topics,
+    /// Block → its place in the history.
+    Log,
+    /// Topic, block → the same, so that a topic is read without the others.
+    TopicLogs,
+    /// The epoch of a start → the sequence at which that run began.
+    Runs,
+    /// Queue → what it has yet to take in from the history.
+    Backfills,
+    /// Single rows.
+    State,
 }
 
 /// A table, and the numbers that it lists, padded with zeros.
@@ -51,6 +70,20 @@ pub struct Store {
 }
 
 impl Table {
+    const ALL: [Self; 11] = [
+        Self::Blocks,
+        Self::Matches,
+        Self::Entries,
+        Self::Expiries,
+        Self::Queues,
+        Self::Topics,
+        Self::Log,
+        Self::TopicLogs,
+        Self::Runs,
+        Self::Backfills,
+        Self::State,
+    ];
+
     pub fn all(self) -> RangeInclusive<Key> {
         Key(self, [0; 3])..=Key(self, [u64::MAX; 3])
     }
@@ -66,8 +99,7 @@ impl Store {
     }
 
     pub fn put_encoded(&mut self, key: Key, value: &impl Serialize) {
-        let encoded = postcard::to_stdvec(value).expect("rows are plain data");
-        self.put(key, encoded.into_boxed_slice().into());
+        self.put(key, encode(value));
     }
 
     pub fn remove(&mut self, key: Key) {
@@ -83,12 +115,40 @@ impl Store {
         self.rows(key..=key, 1)?.pop().map(|(_, value)| value).ok_or(StoreError::Missing(key))
     }
 
+    pub fn get_or_default<T: DeserializeOwned + Default>(&self, key: Key) -> Result<T, StoreError> {
+        self.rows(key..=key, 1)?.pop().map_or_else(|| Ok(T::default()), |(_, value)| decode(key, &value))
+    }
+
+    pub fn has_any(&self, range: RangeInclusive<Key>) -> Result<bool, StoreError> {
+        Ok(!self.rows(range, 1)?.is_empty())
+    }
+
+    /// Every row of a table, in order.
+    pub fn visit<T: DeserializeOwned>(
+        &mut self,
+        table: Table,
+        mut visit: impl FnMut(&mut Self, Key, T) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let (mut from, last) = table.all().into_inner();
+        loop {
+            let page = self.rows(from..=last, PAGE)?;
+            for (key, value) in &page {
+                visit(self, *key, decode(*key, value)?)?;
+                from = *key;
+                from.1[2] += 1;
+            }
+            if page.len() < PAGE {
+                return Ok(());
+            }
+        }
+    }
+
     /// The first `limit` rows of a range within one table.
     pub fn rows(&self, range: RangeInclusive<Key>, limit: usize) -> Result<Vec<(Key, Bytes)>, StoreError> {
         let changed = self.changes.range(range.clone()).filter_map(|(&key, value)| Some((key, value.clone()?)));
         let mut rows: Vec<_> = changed.take(limit).collect();
         if let Some(disk) = &self.disk {
-            rows.extend(disk.rows(range, limit, |key| !self.changes.contains_key(key))?);
+            rows.extend(disk.committed().snapshot()?.rows_where(range, limit, |key| !self.changes.contains_key(key))?);
             rows.sort_unstable_by_key(|&(key, _)| key);
             rows.truncate(limit);
         }
@@ -98,7 +158,7 @@ impl Store {
     /// Writes and syncs the changes. After an error they are on the disk either all or not at all.
     pub fn commit(&mut self) -> Result<(), StoreError> {
         if let Some(disk) = &mut self.disk
-            && !self.changes.is_empty()
+            && (!self.changes.is_empty() || disk.committed().needs_reopening())
         {
             disk.commit(&self.changes)?;
             self.changes.clear();
@@ -107,10 +167,14 @@ impl Store {
         Ok(())
     }
 
-    /// Commits, and gives the file's free pages back to the file system.
+    /// Gives the file's free pages back to the file system.
     pub fn compact(&mut self) -> Result<(), StoreError> {
-        self.commit()?;
         self.disk.as_mut().map_or(Ok(()), Disk::compact)
+    }
+
+    /// Spares the next start its check of the whole file, unless another commit comes first.
+    pub fn checkpoint(&mut self) -> Result<(), StoreError> {
+        self.disk.as_mut().map_or(Ok(()), Disk::checkpoint)
     }
 
     /// The memory that the changes take.
@@ -131,6 +195,10 @@ impl Store {
         self.changed_bytes += weight(&value);
         self.changed_bytes -= self.changes.insert(key, value).as_ref().map_or(0, weight);
     }
+}
+
+pub fn encode(value: &impl Serialize) -> Bytes {
+    postcard::to_stdvec(value).expect("rows are plain data").into_boxed_slice().into()
 }
 
 pub fn decode<T: DeserializeOwned>(key: Key, value: &[u8]) -> Result<T, StoreError> {

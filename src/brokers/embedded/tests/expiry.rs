@@ -14,7 +14,7 @@ use crate::brokers::embedded::store::Store;
 fn an_expired_backlog_moves_in_bounded_steps_and_then_lets_the_living_through() {
     let disk = FaultyDisk::new();
     let config = config("queues.a.dead_letter = 'dead'");
-    let (mut queues, restored) = Queues::restore(&config, Store::new(Some(disk.open()))).unwrap();
+    let (mut queues, restored) = Queues::restore(&config, Store::new(Some(disk.open())), 0).unwrap();
     let payload = "x".repeat(3000);
     let records = Records::pack(&batch("t", &[payload.as_str(); 10]).messages, &mut Vec::new()).remove(0);
     for (first_offset, ttl_ms) in (0..).step_by(10).zip([Some(1); 1000].into_iter().chain([None])) {
@@ -26,7 +26,7 @@ fn an_expired_backlog_moves_in_bounded_steps_and_then_lets_the_living_through() 
     let (member, (reply, mut answer)) = (MemberId { queue: 0, number: 0 }, oneshot::channel());
     queues.join(member);
     queues.want(Want { member, max: 1, reply });
-    while restored.queues[0].profile.used_bytes.load(Relaxed) > records.size() {
+    while restored[0].profile.used_bytes.load(Relaxed) > records.size() {
         // Twice without a commit, as when the disk fails.
         for _ in 0..2 {
             queues.expire(10).unwrap();

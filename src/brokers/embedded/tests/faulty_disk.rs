@@ -1,15 +1,17 @@
 //! A disk whose syncs can be held up or failed, and which can fill up.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use redb::StorageBackend;
 use redb::backends::FileBackend;
+use redb::{Builder, Database, DatabaseError, StorageBackend};
 use tempfile::TempDir;
 
-use crate::brokers::embedded::store::Disk;
+use crate::brokers::embedded::store::{Disk, Space, StoreError, Volume};
 
 #[derive(Debug, Default)]
 pub struct Faults {
@@ -17,7 +19,13 @@ pub struct Faults {
     pub syncs_to_fail: usize,
     /// Writes from this offset on find no space.
     pub full_at: Option<u64>,
+    /// The size of the disk, if it tells, and what other files take of it.
+    pub size: Option<(u64, u64)>,
+    /// After so many more writes the process is as good as dead: nothing reaches the file.
+    pub writes_left: Option<usize>,
+    pub reads_to_fail: usize,
     pub syncs_begun: usize,
+    pub bytes_read: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -38,17 +46,25 @@ impl FaultyDisk {
     }
 
     pub fn open(&self) -> Disk {
-        let disk = self.clone();
-        let backend = move |builder: &redb::Builder, file| {
-            builder.create_with_backend(Backend { file: FileBackend::new(file)?, disk: disk.clone() })
-        };
-        Disk::open_with(self.folder.path(), Box::new(backend)).unwrap()
+        self.try_open().unwrap()
+    }
+
+    pub fn try_open(&self) -> Result<Disk, StoreError> {
+        Disk::open_on(self.folder.path(), Box::new(self.clone()))
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.folder.path().join("store.redb")
+    }
+
+    pub fn taken(&self) -> u64 {
+        fs::metadata(self.file()).unwrap().blocks() * 512
     }
 
     /// What a killed process would leave. Nothing may be writing meanwhile.
     pub fn snapshot(&self) -> Self {
         let copy = Self::new();
-        fs::copy(self.folder.path().join("store.redb"), copy.folder.path().join("store.redb")).unwrap();
+        fs::copy(self.file(), copy.file()).unwrap();
         copy
     }
 
@@ -59,16 +75,47 @@ impl FaultyDisk {
     }
 }
 
+impl Volume for FaultyDisk {
+    fn open(&self, builder: &mut Builder, file: File) -> Result<Database, DatabaseError> {
+        // Or the cache would hide the reads.
+        builder.set_cache_size(256 << 10);
+        builder.create_with_backend(Backend { file: FileBackend::new(file)?, disk: self.clone() })
+    }
+
+    fn space(&self, _file: &File) -> Option<Space> {
+        let (total, others) = self.with(|faults| faults.size)?;
+        Some(Space { total, available: total.saturating_sub(others + self.taken()) })
+    }
+}
+
+impl Backend {
+    fn count_write(&self) -> io::Result<()> {
+        let left = self.disk.with(|faults| {
+            let left = faults.writes_left;
+            faults.writes_left = left.map(|left| left.saturating_sub(1));
+            left
+        });
+        if left == Some(0) { Err(io::Error::other("killed")) } else { Ok(()) }
+    }
+}
+
 impl StorageBackend for Backend {
     fn len(&self) -> io::Result<u64> {
         self.file.len()
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.disk.with(|faults| {
+            faults.bytes_read += out.len();
+            let left = faults.reads_to_fail.checked_sub(1);
+            faults.reads_to_fail = left.unwrap_or(0);
+            left.map_or(Ok(()), |_| Err(io::Error::other("the read failed")))
+        })?;
         self.file.read(offset, out)
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
+        self.count_write()?;
         self.file.set_len(len)
     }
 
@@ -87,6 +134,7 @@ impl StorageBackend for Backend {
         if self.disk.with(|faults| faults.full_at).is_some_and(|end| offset + data.len() as u64 > end) {
             return Err(io::ErrorKind::StorageFull.into());
         }
+        self.count_write()?;
         self.file.write(offset, data)
     }
 

@@ -1,20 +1,25 @@
 //! Tests that need a hand on the clock or the disk. The rest drive the binary, in `tests/embedded`.
 
+mod backfill;
 mod expiry;
 mod faulty_disk;
+mod migration;
 mod model;
 mod positions;
+mod replay;
+mod retention;
 mod syncs;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::client::EmbeddedClient;
 use super::config::Config;
 use super::keeper::Running;
 use super::store::Disk;
 use crate::brokers::{
-    Batch, BrokerError, Consumer, Context, Delivery, Destination, Interest, Options, Selection, Settings, Start,
+    Batch, BrokerError, Client, Consumer, Context, Delivery, Destination, Interest, OptionValue, Options, Outcome,
+    Position, Selection, Settings, Start,
 };
 use crate::event::Message;
 
@@ -33,6 +38,21 @@ fn batch(topic: &str, payloads: &[&str]) -> Batch {
     let destination = Arc::new(Destination { topic: Some(topic.to_owned()), ..Destination::default() });
     let messages = payloads.iter().map(|&payload| Message::from_payload(payload.to_owned().into())).collect();
     Batch { destination, messages }
+}
+
+fn unsynced(mut batch: Batch) -> Batch {
+    Arc::make_mut(&mut batch.destination).options.insert("mode", OptionValue::Text("direct".to_owned()));
+    batch
+}
+
+async fn store(client: &EmbeddedClient, batch: Batch) {
+    let outcomes = client.publish(batch).await;
+    assert!(outcomes.iter().all(|outcome| matches!(outcome, Outcome::Stored(_))), "{outcomes:?}");
+}
+
+fn after(delivery: &Delivery) -> Start {
+    let mark = delivery.mark.clone().unwrap();
+    Start::After(Position::from([(mark.lane, mark.cursor)]))
 }
 
 fn selection(topics: &[&str]) -> Selection {
@@ -68,6 +88,47 @@ async fn fetch(consumer: &mut dyn Consumer, count: usize) -> Result<Vec<Delivery
         deliveries.extend(fetched.expect("a delivery comes")?.deliveries);
     }
     Ok(deliveries)
+}
+
+/// All that a subscriber gets until it has reached the end of the history.
+async fn catch_up(client: &EmbeddedClient, reader: &mut dyn Consumer) -> Result<Vec<Delivery>, BrokerError> {
+    let end = client.subscribe(direct(&["none"], Start::Latest)).await?.start().unwrap().into_values().next();
+    let (mut deliveries, mut reached) = (Vec::new(), reader.start().unwrap().into_values().next());
+    while reached < end {
+        let fetched = tokio::time::timeout(testkit::PATIENCE, reader.fetch(7)).await.expect("it gets further")?;
+        let marks = fetched.deliveries.iter().flat_map(|delivery| &delivery.mark).chain(&fetched.passed);
+        reached = marks.last().map(|mark| mark.cursor);
+        deliveries.extend(fetched.deliveries);
+    }
+    Ok(deliveries)
+}
+
+async fn replay(client: &EmbeddedClient, topics: &[&str], start: Start) -> Result<Vec<String>, BrokerError> {
+    let mut reader = client.subscribe(direct(topics, start)).await?;
+    Ok(payloads(&catch_up(client, &mut *reader).await?).into_iter().map(str::to_owned).collect())
+}
+
+async fn until(what: &str, holds: impl AsyncFn() -> bool) {
+    let began = Instant::now();
+    while !holds().await {
+        assert!(began.elapsed() < testkit::PATIENCE, "{what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+fn is_expired<T>(result: &Result<T, BrokerError>) -> bool {
+    matches!(result, Err(BrokerError::PositionExpired(_)))
+}
+
+/// So many payloads of about a kilobyte, each of which ends in its number.
+fn numbered(numbers: std::ops::Range<usize>) -> Vec<String> {
+    numbers.map(|number| format!("{number:>1000}")).collect()
+}
+
+async fn store_all(client: &EmbeddedClient, topic: &str, payloads: &[String]) {
+    for some in payloads.chunks(100) {
+        store(client, batch(topic, &Vec::from_iter(some.iter().map(String::as_str)))).await;
+    }
 }
 
 fn payloads(deliveries: &[Delivery]) -> Vec<&str> {

@@ -246,6 +246,6 @@ impl World {
 }
 
 fn restore(disk: Option<&FaultyDisk>) -> (Queues, Vec<Arc<Profile>>) {
-    let (queues, restored) = Queues::restore(&config(QUEUES), Store::new(disk.map(FaultyDisk::open))).unwrap();
-    (queues, restored.queues.into_iter().map(|queue| queue.profile).collect())
+    let (queues, restored) = Queues::restore(&config(QUEUES), Store::new(disk.map(FaultyDisk::open)), 0).unwrap();
+    (queues, restored.into_iter().map(|queue| queue.profile).collect())
 }

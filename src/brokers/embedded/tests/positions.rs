@@ -1,7 +1,6 @@
 //! Direct subscribers that stall, resume and change their topics, with no feed in between.
 
 use super::*;
-use crate::brokers::{Client, Position};
 
 const SMALL_HISTORY: &str = "history_bytes = 10000";
 
@@ -9,11 +8,6 @@ async fn flood(client: &EmbeddedClient, topic: &str) {
     for _ in 0..20 {
         client.publish(batch(topic, &[&"x".repeat(1000)])).await;
     }
-}
-
-fn after(delivery: &Delivery) -> Start {
-    let mark = delivery.mark.clone().unwrap();
-    Start::After(Position::from([(mark.lane, mark.cursor)]))
 }
 
 #[tokio::test]

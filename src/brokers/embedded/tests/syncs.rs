@@ -1,14 +1,11 @@
 //! No good result comes before the sync, and a disk that fails or fills up damages nothing.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use futures_util::future::join_all;
-use testkit::{PATIENCE, eventually};
+use testkit::eventually;
 
 use super::faulty_disk::FaultyDisk;
 use super::*;
-use crate::brokers::{Client, OptionValue, Outcome, Tag};
+use crate::brokers::Tag;
 
 const QUEUES: &str = "queues.in.subscriptions = ['in']\nqueues.out.subscriptions = ['out']";
 
@@ -30,11 +27,8 @@ async fn held(client: &EmbeddedClient, queue: &str) -> Vec<String> {
 }
 
 async fn publish_once_recovered(client: &EmbeddedClient, payload: &str) {
-    let began = Instant::now();
-    while !matches!(client.publish(batch("in", &[payload])).await[..], [Outcome::Stored(_)]) {
-        assert!(began.elapsed() < PATIENCE, "the broker takes messages again");
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
+    let is_stored = async || matches!(client.publish(batch("in", &[payload])).await[..], [Outcome::Stored(_)]);
+    until("the broker takes messages again", is_stored).await;
 }
 
 fn is_persisted(outcome: &Outcome) -> bool {
@@ -63,9 +57,7 @@ async fn neither_result_nor_event_precedes_the_sync() {
     assert!(stays_pending(member.fetch(1)).await);
     assert!(stays_pending(reader.fetch(1)).await);
 
-    let mut hasty = batch("in", &["direct"]);
-    Arc::make_mut(&mut hasty.destination).options.insert("mode", OptionValue::Text("direct".to_owned()));
-    let outcomes = client.publish(hasty).await;
+    let outcomes = client.publish(unsynced(batch("in", &["direct"]))).await;
     assert!(matches!(outcomes[0], Outcome::Stored(_)) && !is_persisted(&outcomes[0]));
     let later: Vec<_> = (0..200).map(|_| client.publish(batch("in", &["later"]))).collect();
 
@@ -76,6 +68,17 @@ async fn neither_result_nor_event_precedes_the_sync() {
     for consumer in [&mut member, &mut reader] {
         assert_eq!(payloads(&fetch(&mut **consumer, 3).await.unwrap()), ["first", "direct", "later"]);
     }
+}
+
+#[tokio::test]
+async fn an_event_that_no_queue_wants_waits_for_its_sync_too() {
+    let disk = FaultyDisk::new();
+    let client = start(&disk);
+    disk.with(|faults| faults.holds_syncs = true);
+    let mut publish = client.publish(batch("unqueued", &["kept"]));
+    assert!(stays_pending(&mut publish).await);
+    disk.with(|faults| faults.holds_syncs = false);
+    assert!(is_persisted(&publish.await[0]));
 }
 
 #[tokio::test]
@@ -103,7 +106,9 @@ async fn what_is_refused_after_a_failed_sync_is_nowhere() {
     disk.with(|faults| faults.syncs_to_fail = 1);
     let outcomes = client.publish(batch("in", &["refused", "refused"])).await;
     assert!(matches!(&outcomes[..], [Outcome::Refused(_), Outcome::Refused(why)] if why.contains("the sync failed")));
-    assert_eq!(held(&start(&disk.snapshot()), "in").await, ["before"]);
+    let crashed = start(&disk.snapshot());
+    assert_eq!(held(&crashed, "in").await, ["before"]);
+    assert_eq!(replay(&crashed, &["in"], Start::Earliest).await.unwrap(), ["before"]);
 
     publish_once_recovered(&client, "after").await;
     assert_eq!(held(&client, "in").await, ["before", "after"]);
@@ -122,14 +127,19 @@ async fn while_syncs_keep_failing_the_outcome_is_unknown_and_acknowledgements_ar
     disk.with(|faults| faults.syncs_to_fail = usize::MAX);
     assert!(matches!(client.publish(batch("in", &["unknown"])).await[..], [Outcome::Unknown(_)]));
     assert!(matches!(client.publish(batch("in", &["refused"])).await[..], [Outcome::Refused(_) | Outcome::Unknown(_)]));
-    assert!(matches!(client.publish(batch("unqueued", &["fine"])).await[..], [Outcome::Stored(_)]));
+    assert!(matches!(
+        client.publish(batch("unqueued", &["no"])).await[..],
+        [Outcome::Refused(_) | Outcome::Unknown(_)]
+    ));
     member.ack(&tags(&deliveries)).await.unwrap();
     assert!(member.close().await.is_err(), "the acknowledgement is not stored yet");
 
     disk.with(|faults| faults.syncs_to_fail = 0);
     publish_once_recovered(&client, "after").await;
     drop(client);
-    assert_eq!(held(&start(&disk), "in").await, ["kept", "after"]);
+    let client = start(&disk);
+    assert_eq!(held(&client, "in").await, ["kept", "after"]);
+    assert_eq!(replay(&client, &[">"], Start::Earliest).await.unwrap(), ["acknowledged", "kept", "after"]);
 }
 
 #[tokio::test]

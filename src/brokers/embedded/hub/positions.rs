@@ -1,0 +1,118 @@
+//! Where a start lies in the history, and whether retention has passed it.
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, Range};
+
+use super::Hub;
+use crate::brokers::embedded::log::{Replay, Sources};
+use crate::brokers::embedded::rows::{Floor, Watermark};
+use crate::brokers::embedded::subscriptions::Index;
+use crate::brokers::{BrokerError, Cursor, Lane, Mark, Position, Selection, Start};
+
+/// A replay keeps a place in each of its topics' logs. With more than these, it looks at all blocks.
+const MAX_MERGED_TOPICS: usize = 1024;
+
+/// The starts of the broker on this store. A position names the run that gave it out, since a crash
+/// can lose `mode=direct` messages that were read, and the next run uses their sequences again.
+pub struct Runs {
+    /// The sequence at which each began, by its epoch.
+    starts: BTreeMap<u64, u64>,
+    lane: Lane,
+}
+
+impl Runs {
+    pub fn new(starts: BTreeMap<u64, u64>) -> Self {
+        Self { starts, lane: Lane { topic: "".into(), partition: 0 } }
+    }
+
+    /// The point right before the message `sequence`.
+    pub fn mark(&self, sequence: u64) -> Mark {
+        let epoch = self.starts.keys().next_back().copied().unwrap_or_default();
+        Mark { lane: self.lane.clone(), cursor: Cursor([epoch, sequence, 0]) }
+    }
+
+    fn sequence(&self, position: &Position, end: u64) -> Option<u64> {
+        let &Cursor([epoch, sequence, _]) = position.get(&self.lane)?;
+        self.starts.get(&epoch)?;
+        match self.starts.range((Bound::Excluded(epoch), Bound::Unbounded)).next() {
+            Some((_, &next_run)) => Some(sequence.min(next_run)),
+            None => (sequence <= end).then_some(sequence),
+        }
+    }
+}
+
+impl Hub {
+    /// Where a subscriber begins. A position has expired only if something is gone that it would have read.
+    pub(super) fn locate(
+        &self,
+        start: &Start,
+        selection: &Selection,
+        wanted: &Index,
+    ) -> Result<(u64, Floor), BrokerError> {
+        let oldest = self.history.start();
+        match *start {
+            Start::Latest => Ok((self.history.end(), Floor::default())),
+            Start::Earliest => Ok((oldest, Floor::default())),
+            Start::Timestamp(time_ms) => Ok((oldest, Floor { time_ms, ..Floor::default() })),
+            Start::Offset(offset) => match self.find_loss(selection, wanted, |kept| kept.offset > offset) {
+                Some((topic, kept)) => Err(BrokerError::PositionExpired(format!(
+                    "offset {offset} of {} is not in the embedded broker's history, which has it from {} on",
+                    topic.map_or("a topic that may have been forgotten".to_owned(), |name| format!("`{name}`")),
+                    kept.offset
+                ))),
+                None => Ok((oldest, Floor { offset, ..Floor::default() })),
+            },
+            Start::After(ref position) => {
+                let sequence = self.runs.sequence(position, self.history.end()).ok_or_else(|| {
+                    expired(match self.has_disk {
+                        true => "is not from the history in this embedded broker's data directory",
+                        false => "is not from this run of the embedded broker, whose history is in memory",
+                    })
+                })?;
+                self.check_kept(sequence, selection, wanted)?;
+                Ok((sequence, Floor::default()))
+            }
+            Start::EntryId(_) => Err(BrokerError::unsupported("entry ids")),
+        }
+    }
+
+    /// Fails if a message of the selection from `sequence` on has left the history.
+    pub(super) fn check_kept(&self, sequence: u64, selection: &Selection, wanted: &Index) -> Result<(), BrokerError> {
+        let is_past = |kept: Watermark| kept.sequence > sequence;
+        if sequence < self.history.start() && self.find_loss(selection, wanted, is_past).is_some() {
+            return Err(expired("is followed by events that have left the embedded broker's history"));
+        }
+        Ok(())
+    }
+
+    /// Plans the reading of `sequences`, all of which must be committed.
+    pub fn replay(&self, selection: &Selection, sequences: Range<u64>, floor: Floor) -> Replay {
+        let wanted = Index::of(selection);
+        let mut topics = self.topics.matching(selection, &wanted);
+        topics.retain(|_, topic| topic.end.sequence > sequences.start && topic.end.offset > floor.offset);
+        let sources = match topics.len() {
+            ..=MAX_MERGED_TOPICS => Sources::Topics(topics.into_keys().collect()),
+            _ => Sources::Everything,
+        };
+        Replay::new(wanted, sources, sequences, floor)
+    }
+
+    /// A topic of the selection whose history begins too late, with no name if it is forgotten.
+    fn find_loss(
+        &self,
+        selection: &Selection,
+        wanted: &Index,
+        is_too_late: impl Fn(Watermark) -> bool,
+    ) -> Option<(Option<&str>, Watermark)> {
+        let known = self.topics.matching(selection, wanted).into_values();
+        let forgotten = self.topics.forgotten_of(selection).map(|kept| (None, kept));
+        known
+            .map(|topic| (Some(&*topic.row.name), topic.row.kept_from))
+            .chain(forgotten)
+            .find(|&(_, kept)| is_too_late(kept))
+    }
+}
+
+fn expired(reason: &str) -> BrokerError {
+    BrokerError::PositionExpired(format!("the position {reason}"))
+}

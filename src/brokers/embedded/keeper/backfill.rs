@@ -1,0 +1,126 @@
+//! A new group takes in its part of the history, a page at a time. It is served meanwhile, and after
+//! a crash it goes on where the last commit left it.
+
+use std::collections::VecDeque;
+
+use tokio::sync::oneshot;
+
+use super::{Inheritance, Keeper};
+use crate::brokers::Lag;
+use crate::brokers::embedded::hub::Past;
+use crate::brokers::embedded::log::Replay;
+use crate::brokers::embedded::rows::{self, BackfillRow, QueueId};
+use crate::brokers::embedded::store::{StoreError, Table};
+
+const STEP_BYTES: u64 = 1 << 20;
+
+/// They take turns.
+pub type Backfills = VecDeque<Backfill>;
+
+pub struct Backfill {
+    queue: QueueId,
+    row: BackfillRow,
+    replay: Option<Replay>,
+    /// The lag is not known before the end.
+    askers: Vec<oneshot::Sender<Vec<Lag>>>,
+}
+
+impl Keeper {
+    pub(super) fn inherit(&mut self, queue: QueueId, inheritance: Inheritance, now: i64) {
+        match inheritance {
+            Inheritance::InMemory(blocks) => {
+                for past in blocks {
+                    let ttl_ms = past.ttl_left(now);
+                    self.queues.force(queue, past.block, ttl_ms, now);
+                }
+            }
+            Inheritance::OnDisk(row) => {
+                self.queues.store.put_encoded(rows::backfill(queue), &row);
+                self.begin_backfill(queue, row);
+            }
+        }
+    }
+
+    pub(super) fn restore_backfills(&mut self) -> Result<(), StoreError> {
+        let mut unfinished = Vec::new();
+        self.queues.store.visit(Table::Backfills, |_, key, row: BackfillRow| {
+            unfinished.push((key.1[0], row));
+            Ok(())
+        })?;
+        for (queue, row) in unfinished {
+            self.hub.lock().hold_for_backfill(queue, Some(row.sequences.start));
+            self.begin_backfill(queue, row);
+        }
+        Ok(())
+    }
+
+    pub(super) fn tell_lag(&mut self, queue: QueueId, reply: oneshot::Sender<Vec<Lag>>) {
+        match self.backfills.iter_mut().find(|backfill| backfill.queue == queue) {
+            Some(backfill) => {
+                backfill.askers.retain(|asker| !asker.is_closed());
+                backfill.askers.push(reply);
+            }
+            None => drop(reply.send(self.queues.lag(queue))),
+        }
+    }
+
+    /// Takes one step of one backfill, and says whether there is more to do.
+    pub(super) fn backfill(&mut self, now: i64) -> Result<bool, StoreError> {
+        // A group's history is committed once the group is.
+        if self.backfills.is_empty() || !self.new_groups.is_empty() {
+            return Ok(false);
+        }
+        if self.queues.store.is_congested() {
+            return Ok(true);
+        }
+        // On a full disk a queue gets more only once it has nothing else to deliver.
+        let has_room = self.room() > 0;
+        let due = self.backfills.iter().position(|backfill| has_room || self.queues.is_empty_so_far(backfill.queue));
+        let Some(mut backfill) = due.and_then(|due| self.backfills.remove(due)) else { return Ok(false) };
+        let stepped = self.step(&mut backfill, now);
+        if backfill.row.sequences.is_empty() {
+            self.end_backfill(backfill);
+        } else {
+            self.backfills.push_back(backfill);
+        }
+        stepped.map(|()| !self.backfills.is_empty())
+    }
+
+    fn begin_backfill(&mut self, queue: QueueId, row: BackfillRow) {
+        self.queues.hold_back_from(queue, Some(0));
+        self.backfills.push_back(Backfill { queue, row, replay: None, askers: Vec::new() });
+    }
+
+    fn step(&mut self, backfill: &mut Backfill, now: i64) -> Result<(), StoreError> {
+        let (queue, row) = (backfill.queue, &mut backfill.row);
+        let mut replay = match backfill.replay.take() {
+            Some(replay) => replay,
+            None => {
+                let selection =
+                    row.subscriptions.selection().map_err(|_| StoreError::Unreadable(rows::backfill(queue)))?;
+                self.hub.lock().replay(&selection, row.sequences.clone(), row.floor)
+            }
+        };
+        let page = replay.read(self.queues.store.disk().ok_or(StoreError::Closed)?.committed(), STEP_BYTES)?;
+        for (logged, records) in page.blocks {
+            let (block, past) = (logged.block, Past::from_disk(logged, records));
+            let skipped = past.skipped(row.sequences.start, row.floor);
+            if skipped < past.block.records.count() {
+                self.queues.share(queue, block, &past.block, skipped, past.ttl_left(now), now);
+            }
+            self.queues.hold_back_from(queue, Some(block + 1));
+        }
+        row.sequences.start = page.reached;
+        self.queues.store.put_encoded(rows::backfill(queue), row);
+        self.hub.lock().hold_for_backfill(queue, Some(page.reached));
+        backfill.replay = Some(replay);
+        Ok(())
+    }
+
+    fn end_backfill(&mut self, Backfill { queue, askers, .. }: Backfill) {
+        self.queues.store.remove(rows::backfill(queue));
+        self.queues.hold_back_from(queue, None);
+        self.hub.lock().hold_for_backfill(queue, None);
+        askers.into_iter().for_each(|asker| self.tell_lag(queue, asker));
+    }
+}

@@ -1,0 +1,160 @@
+//! A turn's writes: stored, synced, and only then answered.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::{Append, Keeper, Write};
+use crate::brokers::BrokerError;
+use crate::brokers::embedded::binding::{BLOCK_BYTES, Records};
+use crate::brokers::embedded::now_ms;
+use crate::brokers::embedded::queues::{Acknowledgement, Written};
+use crate::brokers::embedded::rows::{self, LogRow, Watermark};
+use crate::brokers::embedded::store::StoreError;
+
+/// A block that is in the store, and counts once it is accepted.
+struct Pending {
+    written: Written,
+    row: Option<LogRow>,
+    must_sync: bool,
+}
+
+impl Keeper {
+    /// Stores the staged writes, syncs if there is a reason to, and only then answers.
+    pub(super) fn settle(&mut self) {
+        let mut writes = std::mem::take(&mut self.staged);
+        let is_awaited = !self.waiting.is_empty() || writes.iter().any(|write| write.verdict.is_some());
+        let is_wanted = std::mem::take(&mut self.wants_commit) || self.queues.store.is_congested();
+        let must_commit = is_awaited || (is_wanted && !self.upkeep.is_resting());
+        if writes.is_empty() && !must_commit {
+            return;
+        }
+
+        let pending = self.store(writes.iter_mut().flat_map(|write| write.appends.drain(..)).collect());
+        let acks: Vec<&Acknowledgement> = writes.iter().filter_map(|write| write.acks.as_ref()).collect();
+        self.queues.write_acks(&acks);
+        let committed = if must_commit { self.commit() } else { Ok(()) };
+
+        for Pending { written, row, must_sync } in pending {
+            if must_sync && committed.is_err() {
+                self.queues.withdraw(written);
+                row.iter().for_each(|row| self.log.withdraw(&mut self.queues.store, row));
+            } else {
+                self.queues.accept(written);
+            }
+        }
+        let (for_writes, for_others) = match committed {
+            Ok(()) => {
+                acks.iter().for_each(|acks| self.queues.ack(acks.member, &acks.tags));
+                (Ok(()), Ok(()))
+            }
+            Err(error) => {
+                self.queues.withdraw_acks(&acks);
+                // The failed commit may have reached the disk. Only a commit of the withdrawal makes
+                // it certain that it has not.
+                match self.commit() {
+                    Ok(()) => (Err(BrokerError::Refused(error.to_string())), Ok(())),
+                    Err(again) => (Err(BrokerError::Unknown(error.to_string())), Err(again.into())),
+                }
+            }
+        };
+        if must_commit && for_others.is_ok() {
+            self.new_groups.drain(..).for_each(|group| group.is_stored.store(true, Relaxed));
+        }
+        if self.is_far_over_retention() {
+            self.attempt(Self::retain);
+        }
+        self.answer(writes, &for_writes);
+        for done in self.waiting.drain(..) {
+            let _ = done.send(for_others.clone());
+        }
+    }
+
+    pub(super) fn commit(&mut self) -> Result<(), StoreError> {
+        if self.queues.store.disk().is_none() {
+            return Ok(());
+        }
+        let (changes, store) = (self.hub.lock().topic_changes(), &mut self.queues.store);
+        changes.rows.iter().for_each(|(topic, row)| store.put_encoded(rows::topic(*topic), row));
+        changes.forgotten.iter().for_each(|forgotten| store.put_encoded(rows::FORGOTTEN, forgotten));
+        let began = Instant::now();
+        let committed = store.commit();
+        self.upkeep.note_commit(&committed, began.elapsed());
+        match &committed {
+            Ok(()) => self.hub.lock().note_committed(self.log.end()),
+            Err(error) if error.is_disk_full() => self.note_full_disk(),
+            Err(_) => {}
+        }
+        committed
+    }
+
+    fn store(&mut self, appends: Vec<Append>) -> Vec<Pending> {
+        let (has_disk, now) = (self.queues.store.disk().is_some(), now_ms());
+        let (mut pending, mut ends) = (Vec::new(), Vec::new());
+        let appends = if has_disk { joined(appends) } else { appends };
+        for Append { parcel, topic, sequence, must_sync } in appends {
+            let (written, count) = (self.queues.write(&parcel, now), parcel.block.records.count() as u64);
+            let sequence = sequence.filter(|_| has_disk);
+            let row =
+                sequence.map(|first| self.log.append(&mut self.queues.store, written.block, &parcel, topic, first));
+            let offset = parcel.block.label.first_offset + count;
+            ends.push((topic, Watermark { offset, sequence: sequence.map_or(0, |first| first + count) }));
+            pending.push(Pending { written, row, must_sync });
+        }
+        if let Some(first) = pending.iter().find_map(|pending| pending.row.as_ref()) {
+            self.retention.spare_from(first.sequence);
+        }
+        if has_disk {
+            self.hub.lock().note_stored(ends.into_iter());
+        }
+        pending
+    }
+
+    fn answer(&mut self, writes: Vec<Write>, synced: &Result<(), BrokerError>) {
+        let room = self.room();
+        let mut hub = self.hub.lock();
+        hub.report(std::mem::take(&mut self.staged_bytes), room);
+        for write in &writes {
+            if let Some(verdict) = &write.verdict {
+                verdict.get_or_init(|| synced.is_ok());
+            }
+            write.topics.iter().for_each(|topic| hub.wake_readers(topic));
+        }
+        drop(hub);
+        for write in writes {
+            if let Some(done) = write.done {
+                let _ = done.send(if write.verdict.is_some() { synced.clone() } else { Ok(()) });
+            }
+        }
+    }
+}
+
+/// Lone events of one topic and one millisecond share a block, and so its rows.
+fn joined(appends: Vec<Append>) -> Vec<Append> {
+    let mut runs: Vec<(Append, Vec<Records>, u64)> = Vec::new();
+    for append in appends {
+        let records = append.parcel.block.records.clone();
+        match runs.last_mut() {
+            Some((first, parts, bytes))
+                if is_alike(first, &append) && *bytes + records.size() <= BLOCK_BYTES as u64 =>
+            {
+                *bytes += records.size();
+                parts.push(records);
+            }
+            _ => runs.push((append, vec![records.clone()], records.size())),
+        }
+    }
+    let join = |(mut first, parts, _): (Append, Vec<Records>, u64)| {
+        if parts.len() > 1 {
+            first.parcel.block.records = Records::joined(&parts);
+        }
+        first
+    };
+    runs.into_iter().map(join).collect()
+}
+
+/// Neighbours of one topic follow each other in their offsets and sequences.
+fn is_alike(one: &Append, next: &Append) -> bool {
+    let traits =
+        |append: &Append| (append.topic, append.must_sync, append.parcel.ttl_ms, append.parcel.block.label.time_ms);
+    traits(one) == traits(next) && one.parcel.queues == next.parcel.queues
+}
