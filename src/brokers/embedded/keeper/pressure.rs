@@ -131,7 +131,11 @@ impl Keeper {
         let max_topics = self.pressure.max_topics;
         // Topics are forgotten only to make room, so their number never falls.
         if self.pressure.news(Limit::Topics, Level::of(topics as f64 / max_topics as f64).min(Level::Near)).is_some() {
-            tracing::warn!(topics, max_topics, "the embedded broker nears its max_topics, at which a new topic needs the place of one with no events");
+            tracing::warn!(
+                topics,
+                max_topics,
+                "the embedded broker nears its max_topics, at which a new topic needs the place of one with no events"
+            );
         }
 
         let gauge = |name, help, value| Gauge { name, help, value };
