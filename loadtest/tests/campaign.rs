@@ -10,7 +10,8 @@ fn campaign(arguments: &str) -> Output {
     command.arg("campaign").args(arguments.split(' ')).output().expect("loadtest runs")
 }
 
-fn passes(arguments: &str, faults: &[&str]) {
+/// Gives the summary.
+fn passes(arguments: &str, faults: &[&str]) -> String {
     let output = campaign(arguments);
     let (summary, notes) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && summary.ends_with("no violation\n"), "{notes}\n{summary}");
@@ -20,11 +21,16 @@ fn passes(arguments: &str, faults: &[&str]) {
     for fault in faults {
         assert!(summary.contains(fault), "{fault} did not fire:\n{notes}\n{summary}");
     }
+    summary.into_owned()
 }
 
 #[test]
 fn the_embedded_broker_neither_lies_nor_loses() {
-    passes("embedded --seed 1 --seconds 18 --rate 400 --calm 1000", &["GatewayKill", "GatewayDrain", "GatewayReload"]);
+    let faults = ["GatewayKill", "GatewayDrain", "GatewayReload"];
+    let summary = passes("embedded --seed 1 --seconds 18 --rate 400 --calm 1000", &faults);
+    for line in ["without a group, 0 gaps", "in the witness's queue", "the changing topic's Reader: missed 0"] {
+        assert!(summary.contains(line), "{summary}");
+    }
 }
 
 #[test]

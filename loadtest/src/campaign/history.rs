@@ -9,6 +9,9 @@ pub type Number = usize;
 /// The numbers by which a broker names a place in a topic, such as a partition and an offset.
 pub type Position = [u64; 3];
 
+/// The other topic has no such queue, so only the history keeps its events once the groups have read them.
+pub const QUEUED_TOPIC: usize = 0;
+
 #[derive(Default)]
 pub struct History {
     pub sent: Vec<Sent>,
@@ -16,6 +19,8 @@ pub struct History {
     pub surplus_results: usize,
     /// What the broker held after healing, in its own order.
     pub log: Vec<Sighting>,
+    /// What the embedded broker's queue on the topic [`QUEUED_TOPIC`] held then. `log` is its history.
+    pub queued: Option<Vec<Sighting>>,
     /// What the reader without a group got. A new span begins wherever it could not resume.
     pub spans: Vec<Vec<Sighting>>,
     pub at_most_once: Vec<Sighting>,
@@ -212,7 +217,7 @@ pub struct Guarantees {
 pub enum Keeping {
     /// Direct messaging: no log, no groups and no tokens.
     Nothing,
-    /// Groups survive the gateway's end, and tokens, if there are any, do not.
+    /// Only groups keep events: there is no log, and there are no tokens.
     Queues,
     Everything,
 }

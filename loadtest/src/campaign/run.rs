@@ -57,8 +57,7 @@ pub async fn record(args: &Args, seed: u64) -> Result<History> {
         ensure!(until(|| stage.heads.get() > members.len()).await, "the consumers could not subscribe");
         publish_through_faults(args, &stage, &mut brokers).await?;
         if let Some(witness) = witness::of(target, &brokers) {
-            let log = witness::read_all(&*witness, &stage).await?;
-            stage.history.borrow_mut().log = log;
+            witness::testify(&*witness, &stage).await?;
         }
         await_deliveries(&stage).await;
         Ok(())

@@ -12,6 +12,9 @@ pub fn print(history: &History) {
     let landed = events().filter(|&(fate, &is_present)| fate == Fate::Unknown && is_present).count();
     println!("sent {}: {stored} stored, {refused} refused, {unknown} unknown ({landed} landed)", history.sent.len());
     println!("on the broker: {}", history.log.len());
+    if let Some(queued) = &history.queued {
+        println!("in the witness's queue: {}", queued.len());
+    }
 
     let followed = history.spans.concat();
     let readers: [(_, &[Sighting]); 3] = [

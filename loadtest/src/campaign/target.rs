@@ -1,13 +1,15 @@
 //! The brokers that a campaign can run on: how each is set up and called, and what it declares.
 
 use super::event::TOPICS;
-use super::history::{FaultKind, Guarantees, Keeping};
+use super::history::{FaultKind, Guarantees, Keeping, QUEUED_TOPIC};
 use super::life;
 
 pub const AT_MOST_ONCE: &str = "once";
 pub const AT_LEAST_ONCE: &str = "acked";
 /// Is read only after healing, on brokers where reading takes an event away.
 pub const WITNESS: &str = "witness";
+/// Of the embedded broker's history: a few events, so that a reader who resumes is served from the disk.
+const CACHED_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Target {
@@ -57,7 +59,7 @@ impl Target {
         Guarantees {
             keeping: match self {
                 Self::RedisPubsub | Self::Mqtt => Keeping::Nothing,
-                Self::Embedded | Self::Artemis => Keeping::Queues,
+                Self::Artemis => Keeping::Queues,
                 _ => Keeping::Everything,
             },
             has_tokens: !matches!(self, Self::Artemis | Self::RedisPubsub | Self::Mqtt),
@@ -74,6 +76,8 @@ impl Target {
             BrokerKill | BrokerPause => !matches!(self, Self::Embedded | Self::KafkaCluster),
             LinkCut | LinkStall | ReplyLoss => self != Self::Embedded,
             PartitionsAdded => matches!(self, Self::Kafka | Self::KafkaCluster | Self::Pulsar),
+            // Nobody can remove the embedded broker's events from outside.
+            TopicRemade | Trim if self == Self::Embedded => false,
             TopicRemade => self.guarantees().keeping == Keeping::Everything,
             // A RabbitMQ stream is trimmed only by a limit of its own, and so all the time.
             Trim => self.guarantees().keeping == Keeping::Everything && self != Self::Rabbitmq,
@@ -92,8 +96,8 @@ impl Target {
     pub fn settings(self) -> String {
         match self {
             Self::Embedded => {
-                let (history, changing) = (16 << 20, life::embedded_settings());
-                format!("history_bytes = {history}\nqueues.{WITNESS}.subscriptions = {TOPICS:?}\n{changing}")
+                let (queued, changing) = (TOPICS[QUEUED_TOPIC], life::embedded_settings());
+                format!("history_bytes = {CACHED_BYTES}\nqueues.{WITNESS}.subscriptions = [{queued:?}]\n{changing}")
             }
             // Look-ups would lead past the relay.
             Self::Pulsar => "single_broker = true".to_owned(),

@@ -48,13 +48,8 @@ fn check_follower(history: &History, guarantees: &Guarantees, due: &[Number], fi
     let is_direct = guarantees.keeping == Keeping::Nothing;
     let of_kind = |kinds: &'static [FaultKind]| history.faults.iter().filter(|fault| kinds.contains(&fault.kind));
     let gaps = history.spans.len().saturating_sub(1);
-    let allowed_gaps = match guarantees.keeping {
-        _ if !guarantees.has_tokens => gaps,
-        Keeping::Everything => 0,
-        _ => of_kind(&[FaultKind::GatewayKill, FaultKind::GatewayDrain]).count(),
-    };
-    if gaps > allowed_gaps {
-        findings.add(Violation::Skipped, format_args!("{gaps} tokens expired, of which {allowed_gaps} might"));
+    if guarantees.has_tokens && gaps > 0 {
+        findings.add(Violation::Skipped, format_args!("{gaps} tokens expired"));
     }
 
     // A direct broker that crashes forgets its subscribers, and what it had for them.

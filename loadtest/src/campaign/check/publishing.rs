@@ -3,18 +3,22 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Findings, Violation, describe};
-use crate::campaign::history::{Fate, Form, Guarantees, History, Keeping, Position, Sighting};
+use crate::campaign::history::{Fate, Form, Guarantees, History, Keeping, Position, QUEUED_TOPIC, Sighting};
 
 pub fn check(history: &History, guarantees: &Guarantees, findings: &mut Findings) {
     check_lines(history, findings);
     let mut positions: Vec<Option<Position>> = history.sent.iter().map(|sent| sent.answer.position).collect();
-    for seen in history.log.iter().chain(history.deliveries()) {
+    for seen in history.log.iter().chain(history.queued.iter().flatten()).chain(history.deliveries()) {
         check_sighting(history, seen, &mut positions, findings);
     }
     if guarantees.keeping != Keeping::Nothing {
         check_log(history, findings);
     }
     check_order(history, &history.log, "on the broker", findings);
+    if let Some(queued) = &history.queued {
+        check_queue(history, queued, findings);
+        check_order(history, queued, "in the queue", findings);
+    }
     for span in &history.spans {
         check_order(history, span, "without a group", findings);
     }
@@ -68,6 +72,19 @@ fn check_log(history: &History, findings: &mut Findings) {
     for (number, sent) in history.sent.iter().enumerate() {
         if sent.answer.fate == Fate::Stored && !is_present[number] {
             findings.add(Violation::Missing, format_args!("{}", describe(history, number)));
+        }
+    }
+}
+
+/// An event is stored once for the history and its queues, so even one of unknown fate is in both or in neither.
+fn check_queue(history: &History, queued: &[Sighting], findings: &mut Findings) {
+    let (is_logged, mut copies) = (history.marks(&history.log), vec![0; history.sent.len()]);
+    history.known(queued).for_each(|(number, _)| copies[number] += 1);
+    for (number, sent) in history.sent.iter().enumerate() {
+        let (copies, due) = (copies[number], usize::from(is_logged[number] && sent.topic == QUEUED_TOPIC));
+        if copies != due {
+            let event = describe(history, number);
+            findings.add(Violation::QueueDiffers, format_args!("{event}: {copies} in the queue, {due} by the history"));
         }
     }
 }

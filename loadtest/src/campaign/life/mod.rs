@@ -58,7 +58,7 @@ pub fn embedded_settings() -> String {
     format!("queues.{GROUP} = {{ subscriptions = [{TOPIC:?}], max_deliveries = 20 }}")
 }
 
-/// A token is worth following only where it outlives a gateway.
+/// The reader needs tokens, which only a log has.
 fn roles(target: Target) -> &'static [Role] {
     match target.guarantees().keeping {
         Keeping::Nothing => &[],

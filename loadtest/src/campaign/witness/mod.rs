@@ -1,5 +1,6 @@
 //! What the broker holds, as its own client crate tells it, past the relay and the gateway.
 
+mod embedded;
 pub mod kafka;
 mod pulsar;
 mod queues;
@@ -11,7 +12,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::brokers::Brokers;
-use super::history::{Fate, Sighting};
+use super::history::{Fate, QUEUED_TOPIC, Sent, Sighting};
 use super::stage::Stage;
 use super::target::Target;
 
@@ -31,6 +32,11 @@ pub trait Witness {
     /// Starts at the oldest event.
     async fn open<'a>(&self, stage: &'a Stage) -> Result<Box<dyn Log + 'a>>;
 
+    /// A queue on [`QUEUED_TOPIC`], where the broker has one beside its log.
+    async fn open_queue<'a>(&self, _: &'a Stage) -> Result<Option<Box<dyn Log + 'a>>> {
+        Ok(None)
+    }
+
     /// The consumers and private subscriptions that the broker has, where it shows them.
     async fn held(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -47,7 +53,7 @@ pub trait Log {
 pub fn of(target: Target, brokers: &Brokers) -> Option<Box<dyn Witness>> {
     let url = target.url(&brokers.direct());
     Some(match target {
-        Target::Embedded => Box::new(queues::Embedded),
+        Target::Embedded => Box::new(embedded::Embedded),
         Target::Kafka | Target::KafkaCluster => Box::new(kafka::Kafka { servers: brokers.direct() }),
         Target::Pulsar => Box::new(pulsar::Pulsar { url, admin: brokers.nodes[0].pulsar_admin() }),
         Target::Rabbitmq => Box::new(queues::RabbitMq { url }),
@@ -57,9 +63,20 @@ pub fn of(target: Target, brokers: &Brokers) -> Option<Box<dyn Witness>> {
     })
 }
 
-/// Reads until the broker falls silent, and waits longer while a stored event has not come.
-pub async fn read_all(witness: &dyn Witness, stage: &Stage) -> Result<Vec<Sighting>> {
-    let (mut log, mut all, mut last_came) = (witness.open(stage).await?, Vec::new(), Instant::now());
+/// Notes in the history all that the broker holds.
+pub async fn testify(witness: &dyn Witness, stage: &Stage) -> Result<()> {
+    let log = read_all(witness.open(stage).await?, stage, |_| true).await?;
+    stage.history.borrow_mut().log = log;
+    if let Some(queue) = witness.open_queue(stage).await? {
+        let queued = read_all(queue, stage, |sent| sent.topic == QUEUED_TOPIC).await?;
+        stage.history.borrow_mut().queued = Some(queued);
+    }
+    Ok(())
+}
+
+/// Reads until the broker falls silent, and waits longer while a stored event that `belongs` there has not come.
+async fn read_all(mut log: Box<dyn Log + '_>, stage: &Stage, belongs: fn(&Sent) -> bool) -> Result<Vec<Sighting>> {
+    let (mut all, mut last_came) = (Vec::new(), Instant::now());
     loop {
         let more = log.next().await?;
         if !more.is_empty() {
@@ -68,8 +85,8 @@ pub async fn read_all(witness: &dyn Witness, stage: &Stage) -> Result<Vec<Sighti
             continue;
         }
         let history = stage.history.borrow();
-        let is_whole =
-            history.marks(&all).iter().zip(&history.sent).all(|(&came, sent)| came || sent.answer.fate != Fate::Stored);
+        let is_due = |sent: &Sent| sent.answer.fate == Fate::Stored && belongs(sent);
+        let is_whole = history.marks(&all).iter().zip(&history.sent).all(|(&came, sent)| came || !is_due(sent));
         if is_whole || last_came.elapsed() > PATIENCE {
             return Ok(all);
         }

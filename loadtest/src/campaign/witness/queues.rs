@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use fe2o3_amqp::connection::ConnectionHandle;
 use fe2o3_amqp::link::receiver::CreditMode;
@@ -16,16 +16,12 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{Log, READ_WAIT, Witness};
-use crate::campaign::consumer::Stream;
 use crate::campaign::event::{self, TOPICS};
 use crate::campaign::history::Sighting;
 use crate::campaign::stage::Stage;
 use crate::campaign::target::{AT_LEAST_ONCE, AT_MOST_ONCE, WITNESS};
 use crate::check::lane;
 use crate::native::{self, Reader};
-
-/// It has no other client than the gateway.
-pub struct Embedded;
 
 pub struct RabbitMq {
     pub url: String,
@@ -44,27 +40,6 @@ struct ArtemisQueue {
     receiver: fe2o3_amqp::Receiver,
     _session: SessionHandle<()>,
     _connection: ConnectionHandle<()>,
-}
-
-#[async_trait(?Send)]
-impl Witness for Embedded {
-    async fn open<'a>(&self, stage: &'a Stage) -> Result<Box<dyn Log + 'a>> {
-        let target = format!("/events?queue={WITNESS}");
-        Ok(Box::new(Stream::open(stage, stage.gateways[0].address(), &target, None, false).await?))
-    }
-}
-
-#[async_trait(?Send)]
-impl Log for Stream<'_> {
-    async fn next(&mut self) -> Result<Vec<Sighting>> {
-        loop {
-            let Ok(read) = timeout(READ_WAIT, Stream::next(self)).await else { return Ok(Vec::new()) };
-            let read = read?.context("the gateway ended the witness's stream")?;
-            if !read.is_empty() {
-                return Ok(read.into_iter().map(|(seen, _)| seen).collect());
-            }
-        }
-    }
 }
 
 #[async_trait(?Send)]

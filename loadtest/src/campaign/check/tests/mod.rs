@@ -1,5 +1,7 @@
 //! Each violation is planted in a clean history, and must be the only one found.
 
+mod embedded;
+
 use super::Violation::{self, *};
 use super::check;
 use crate::campaign::history::*;
@@ -13,7 +15,7 @@ const DURABLE: Guarantees = Guarantees {
     rebalances_repeat: false,
     lazy_handles: 2,
 };
-const QUEUES: Guarantees = Guarantees { keeping: Keeping::Queues, ..DURABLE };
+const QUEUES: Guarantees = Guarantees { keeping: Keeping::Queues, has_tokens: false, ..DURABLE };
 const DIRECT: Guarantees = Guarantees { keeping: Keeping::Nothing, has_tokens: false, ..DURABLE };
 
 /// An event a second, on four keys.
@@ -159,12 +161,7 @@ fn a_token_neither_skips_nor_repeats() {
 #[test]
 fn a_gap_is_allowed_only_where_the_broker_declares_it() {
     finds(&[Skipped], split);
-    under(QUEUES, &[Skipped], split);
-    under(QUEUES, &[], |history| {
-        split(history);
-        history.faults.push(fault(FaultKind::GatewayKill, 40));
-    });
-    under(Guarantees { has_tokens: false, ..QUEUES }, &[], split);
+    under(QUEUES, &[], split);
     under(DIRECT, &[], split);
     for (span, index) in [(0, 0), (0, 20), (1, 20), (1, 49)] {
         under(DIRECT, &[Skipped], |history| {
