@@ -24,6 +24,8 @@ pub enum Kind {
     RedisStreams,
     Mqtt,
     Artemis,
+    /// Only a baseline: the gateway does not speak it.
+    JetStream,
 }
 
 impl Broker {

@@ -25,6 +25,9 @@ pub struct Checker {
     expected: Expected,
     writers: Vec<Writer>,
     distinct: u64,
+    /// How many must come, and how many of those have not.
+    owed: u64,
+    missing: u64,
     repeated: u64,
     out_of_order: u64,
     never_sent: u64,
@@ -33,6 +36,8 @@ pub struct Checker {
 #[derive(Clone)]
 struct Writer {
     seen: Vec<u64>,
+    /// Events from this sequence number on may or may not come.
+    owed: u32,
     /// The highest sequence number on each lane, sorted by lane.
     highest: Vec<(u64, u32)>,
 }
@@ -47,13 +52,31 @@ impl Expected {
     pub fn total(self) -> u64 {
         u64::from(self.writers) * u64::from(self.each)
     }
+
+    /// One writer's requests: the index of each one's topic, its first event and how many it has.
+    /// The writers start evenly apart among the topics, so that few requests reach them all.
+    pub fn requests(self, writer: u32, batch: u32, topics: usize) -> impl Iterator<Item = (usize, Tag, u32)> {
+        let first_topic = writer as usize * topics.div_ceil(self.writers as usize);
+        (first_topic..).zip((0..self.each).step_by(batch as usize)).map(move |(topic, sequence)| {
+            (topic % topics, Tag { run: self.run, writer, sequence, due_ns: 0 }, batch.min(self.each - sequence))
+        })
+    }
 }
 
 impl Checker {
     pub fn new(expected: Expected) -> Self {
-        let writer = Writer { seen: vec![0; expected.each.div_ceil(64) as usize], highest: Vec::new() };
-        let writers = vec![writer; expected.writers as usize];
-        Self { expected, writers, distinct: 0, repeated: 0, out_of_order: 0, never_sent: 0 }
+        Self::owing_only(expected, &vec![expected.each; expected.writers as usize])
+    }
+
+    /// For a run that was cut short: of each writer's events only the first so many, which were `answered`, must come.
+    pub fn owing_only(expected: Expected, answered: &[u32]) -> Self {
+        let writer = |&owed| Writer { seen: vec![0; expected.each.div_ceil(64) as usize], owed, highest: Vec::new() };
+        let (writers, owed) = (answered.iter().map(writer).collect(), answered.iter().copied().map(u64::from).sum());
+        Self { expected, writers, distinct: 0, owed, missing: owed, repeated: 0, out_of_order: 0, never_sent: 0 }
+    }
+
+    pub fn expected(&self) -> Expected {
+        self.expected
     }
 
     /// A writer's events must keep their order within a `lane`: one partition of one topic.
@@ -74,6 +97,7 @@ impl Checker {
         }
         *word |= bit;
         self.distinct += 1;
+        self.missing -= u64::from(tag.sequence < writer.owed);
         match writer.highest.binary_search_by_key(&lane, |&(lane, _)| lane) {
             Ok(at) if writer.highest[at].1 > tag.sequence => self.out_of_order += 1,
             Ok(at) => writer.highest[at].1 = tag.sequence,
@@ -87,11 +111,11 @@ impl Checker {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.distinct == self.expected.total()
+        self.missing == 0
     }
 
     pub fn verdict(&self) -> Result<()> {
-        self.judge(self.expected.total())
+        self.judge(self.owed, self.missing)
     }
 
     /// For a history that forgets its oldest events: each writer's must be whole from the first one seen.
@@ -100,12 +124,12 @@ impl Checker {
             let index = writer.seen.iter().position(|&word| word != 0)?;
             Some(u64::from(self.expected.each) - index as u64 * 64 - u64::from(writer.seen[index].trailing_zeros()))
         };
-        if self.distinct == 0 { self.verdict() } else { self.judge(self.writers.iter().filter_map(due).sum()) }
+        let due = self.writers.iter().filter_map(due).sum();
+        if self.distinct == 0 { self.verdict() } else { self.judge(due, due - self.distinct) }
     }
 
-    fn judge(&self, due: u64) -> Result<()> {
-        let Self { distinct, repeated, out_of_order, never_sent, .. } = *self;
-        let lost = due - distinct;
+    fn judge(&self, due: u64, lost: u64) -> Result<()> {
+        let Self { repeated, out_of_order, never_sent, .. } = *self;
         ensure!(
             lost + repeated + out_of_order + never_sent == 0,
             "of {due} events: {lost} lost, {repeated} repeated, {out_of_order} out of order, {never_sent} never sent"
@@ -176,6 +200,26 @@ mod tests {
         let mut checker = in_one_lane(&[0, 1, 2]);
         assert!(!checker.see(Tag { run: 2, sequence: 3, ..Tag::default() }, 0));
         assert!(checker.verdict().is_err());
+    }
+
+    #[test]
+    fn only_answered_events_are_owed_and_no_other_makes_up_for_one() {
+        for (sequences, is_good) in [(&[0, 1][..], true), (&[0, 1, 2], true), (&[0, 2], false), (&[0, 1, 2, 2], false)]
+        {
+            let mut checker = Checker::owing_only(Expected { run: 1, writers: 1, each: 4 }, &[2]);
+            for &sequence in sequences {
+                checker.see(Tag { run: 1, sequence, ..Tag::default() }, 0);
+            }
+            assert_eq!(checker.verdict().is_ok(), is_good, "{sequences:?}");
+        }
+    }
+
+    #[test]
+    fn as_many_requests_as_topics_reach_them_all() {
+        let expected = Expected { run: 1, writers: 4, each: 50 };
+        let mut topics: Vec<_> = (0..4).flat_map(|writer| expected.requests(writer, 10, 20)).map(|it| it.0).collect();
+        topics.sort_unstable();
+        assert_eq!(topics, Vec::from_iter(0..20));
     }
 
     #[test]

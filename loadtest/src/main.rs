@@ -22,7 +22,7 @@ use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::scenario::{backlog, consume, fanout, idle, ingest, latency, upload};
+use crate::scenario::{backlog, consume, fanout, history, idle, ingest, latency, upload};
 
 /// The gateway's allocator, so that the baselines have it too.
 #[global_allocator]
@@ -54,6 +54,8 @@ enum Command {
     Upload(upload::Args),
     /// Fill a queue of the embedded broker on disk and drain it, and watch the gateway's memory
     Backlog(backlog::Args),
+    /// Fill the embedded broker's history, and replay it after a stop and after a kill
+    History(history::Args),
     /// Break gateways and brokers under load, and check what comes through
     Campaign(campaign::Args),
     /// Run the baseline that standard input describes
@@ -91,6 +93,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Latency(args) => latency::run(args).await,
         Command::Upload(args) => upload::run(args).await,
         Command::Backlog(args) => backlog::run(args).await,
+        Command::History(args) => history::run(args).await,
         Command::Campaign(args) => campaign::run(args).await,
         Command::Worker => subject::worker::serve().await,
     }

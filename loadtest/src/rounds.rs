@@ -16,7 +16,7 @@ pub struct Rounds {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
 
-    /// Rounds before those, checked but not counted [default: 1; idle, upload and backlog: 0]
+    /// Rounds before those, checked but not counted [default: 1; idle, upload, backlog and history: 0]
     #[arg(long, value_name = "N")]
     warm_up: Option<u32>,
 
@@ -33,6 +33,8 @@ pub trait Scenario {
     /// Whether each round has a new server, because memory that a process has freed still counts as its own.
     const RESTARTS: bool = false;
     const ROUNDS: u32 = 3;
+    /// Whether a run is given no server, because it stops and starts one of its own.
+    const STARTS_ITS_SERVER: bool = false;
 
     /// One run, which fails if an event was lost, repeated or out of order. A baseline has no server.
     async fn run(&self, subject: &Subject, server: Option<&Server>) -> Result<Sample>;
@@ -60,7 +62,7 @@ impl Rounds {
                 let ((subject, work), server) = (&contenders[index], &mut servers[index]);
                 let label = format!("{}, {stage}", subject.name);
                 bar.set_message(label.clone());
-                if server.is_none() {
+                if server.is_none() && !S::STARTS_ITS_SERVER {
                     *server = Server::start(subject).await.with_context(|| label.clone())?;
                 }
                 let sample = work.run(subject, server.as_ref()).await.context(label)?;

@@ -47,12 +47,65 @@ checks_every_event! {
     ingest_in_structured_mode: "ingest --events 400 --content-mode structured" => 400,
     ingest_to_disk: "ingest --events 400 --data-dir ." => 400,
     single: "single --events 128" => 128,
+    single_to_disk: "single --events 128 --data-dir ." => 128,
     consume: "consume --events 500" => 500,
     fanout: "fanout --streams 20 --rate 100 --burst 5 --seconds 0.2" => 400,
     idle: "idle --streams 20 --seconds 0.1" => 20,
     latency: "latency --rate 500 --seconds 0.2" => 100,
     upload: "upload --gigabytes 0.001 --size 999" => 1000,
+    upload_to_disk: "upload --gigabytes 0.001 --size 999 --data-dir ." => 1000,
     backlog: "backlog --events 1000 --data-dir ." => 1000,
+    history_of_lone_events: "history --events 200 --batch 1 --small-topic 5 --kill-after 0.05 --data-dir ." => 205,
+}
+
+#[test]
+fn a_history_on_disk_is_restarted_and_set_beside_one_in_memory() {
+    let flags =
+        "--events 400,800 --batch 10 --topics 40 --small-topic 7 --kill-after 0.05 --data-dir . --beside memory";
+    let contenders = passes(&TempDir::new().unwrap(), &format!("history {flags}"));
+    for (index, (events, is_on_disk)) in [(400, true), (800, true), (400, false), (800, false)].into_iter().enumerate()
+    {
+        let median = |name: &str| contenders[index]["figures"][name]["median"].as_f64();
+        assert_eq!(median("checked"), Some(f64::from(events + 7)));
+        for name in ["cpu_us_per_event", "small_topic_ms", "small_topic_cpu_ms", "peak_mib"] {
+            assert!(median(name) > Some(0.0), "{name} of {}", contenders[index]);
+        }
+        for name in ["start_ms", "start_after_kill_ms", "disk_mib"] {
+            assert_eq!(median(name) > Some(0.0), is_on_disk, "{name} of {}", contenders[index]);
+        }
+    }
+}
+
+#[test]
+fn a_comparison_that_would_mislead_is_refused() {
+    for (arguments, cause) in [
+        ("history --events 1000 --topics 10000", "do not reach 10000 topics"),
+        ("history --beside memory", "in memory already"),
+        ("single --beside jetstream", "needs --data-dir"),
+        ("ingest --batch 1001 --data-dir . --beside jetstream", "at most 1000 events"),
+    ] {
+        fails(&TempDir::new().unwrap(), arguments, cause);
+    }
+}
+
+#[test]
+#[ignore = "needs NATS"]
+fn jetstream_takes_the_same_events() {
+    for scenario in ["ingest --batch 30 --topics 3", "single"] {
+        let arguments = format!("{scenario} --events 244 --connections 4 --data-dir . --beside jetstream");
+        let jetstream = &passes(&TempDir::new().unwrap(), &arguments)[1];
+        assert_eq!(jetstream["name"], "jetstream");
+        assert_eq!(jetstream["figures"]["checked"]["median"], 244.0);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_bare_client_sends_single_events_as_one_writer_for_each_connection() {
+    let broker = std::env::var("TEST_REDIS_URL").unwrap().replacen("redis", "redis-streams", 1);
+    let arguments = format!("single --events 100 --connections 8 --broker {broker} --beside bare");
+    // Each of the eight rounds its share up.
+    assert_eq!(passes(&TempDir::new().unwrap(), &arguments)[1]["figures"]["checked"]["median"], 104.0);
 }
 
 #[test]

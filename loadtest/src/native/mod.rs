@@ -2,6 +2,7 @@
 
 mod artemis;
 mod drive;
+mod jetstream;
 mod kafka;
 mod mqtt;
 mod pulsar;
@@ -16,7 +17,8 @@ use futures_util::future::LocalBoxFuture;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-pub use self::drive::{produce, read_aftermath, read_all};
+pub use self::drive::{produce, produce_in_step, read_aftermath, read_all};
+pub use self::jetstream::LARGEST_BATCH as LARGEST_JETSTREAM_BATCH;
 pub use self::kafka::properties as kafka_properties;
 use crate::broker::{Broker, Kind};
 use crate::events::{Events, Mode};
@@ -77,7 +79,18 @@ pub async fn connect(broker: &Broker) -> Result<Box<dyn Client>> {
         Kind::RedisChannels | Kind::RedisStreams => Box::new(redis::Redis::new(broker)?),
         Kind::Mqtt => Box::new(mqtt::Mqtt(Endpoint::parse(url, 1883)?)),
         Kind::Artemis => Box::new(artemis::Artemis(Endpoint::parse(url, 5672)?)),
+        Kind::JetStream => Box::new(jetstream::JetStream { url: url.clone() }),
     })
+}
+
+/// One for each of `writers`, each on a connection of its own where the client allows.
+pub async fn producers(client: &dyn Client, topics: &[String], writers: u32) -> Result<Vec<Box<dyn Producer>>> {
+    let mut producers = Vec::new();
+    for _ in 0..writers {
+        // Each waits for its answer, so lingering would gather nothing.
+        producers.push(client.producer(topics, Aim::Latency).await?);
+    }
+    Ok(producers)
 }
 
 struct Endpoint {

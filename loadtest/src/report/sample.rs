@@ -20,6 +20,11 @@ pub enum Metric {
     EventsPerSecond,
     DeliveriesPerSecond,
     DrainedPerSecond,
+    FilledPerSecond,
+    SmallTopicMs,
+    SmallTopicCpuMs,
+    StartMs,
+    StartAfterKillMs,
     InFlight,
     P50Ms,
     P99Ms,
@@ -30,6 +35,7 @@ pub enum Metric {
     Feeds,
     HeldMib,
     PeakMib,
+    DiskMib,
     Checked,
 }
 
@@ -60,6 +66,11 @@ impl Metric {
             Self::EventsPerSecond => "events/s",
             Self::DeliveriesPerSecond => "deliveries/s",
             Self::DrainedPerSecond => "drained/s",
+            Self::FilledPerSecond => "filled/s",
+            Self::SmallTopicMs => "small topic ms",
+            Self::SmallTopicCpuMs => "small topic CPU ms",
+            Self::StartMs => "start ms",
+            Self::StartAfterKillMs => "after kill ms",
             Self::InFlight => "in flight",
             Self::P50Ms => "p50 ms",
             Self::P99Ms => "p99 ms",
@@ -70,6 +81,7 @@ impl Metric {
             Self::Feeds => "feeds",
             Self::HeldMib => "held MiB",
             Self::PeakMib => "peak MiB",
+            Self::DiskMib => "disk MiB",
             Self::Checked => "checked",
         }
     }
@@ -79,7 +91,15 @@ impl Metric {
         use Metric::*;
         matches!(
             self,
-            CpuUsPerEvent | CpuUsPerDelivery | CpuNsPerByte | EventsPerSecond | P99Ms | KibPerStream | HeldMib
+            CpuUsPerEvent
+                | CpuUsPerDelivery
+                | CpuNsPerByte
+                | EventsPerSecond
+                | P99Ms
+                | KibPerStream
+                | HeldMib
+                | SmallTopicMs
+                | SmallTopicCpuMs
         )
     }
 }

@@ -35,7 +35,7 @@ impl Scenario for Args {
     const ROUNDS: u32 = 1;
 
     async fn run(&self, subject: &Subject, server: Option<&Server>) -> Result<Sample> {
-        let server = server.filter(|server| server.gateway().is_some_and(|gateway| gateway.data_dir.is_some()));
+        let server = server.filter(|server| server.data_dir().is_some());
         let server = server.context("a backlog needs the embedded broker and --data-dir")?;
         Topics::with(subject, 1, 1, async |topics| {
             let expected = Expected { run: topics.run, writers: 1, each: self.events };

@@ -9,6 +9,7 @@ use super::publish::Publisher;
 use super::topics::Topics;
 use crate::check::Expected;
 use crate::events::{Events, Mode, Source};
+use crate::native::{self, LARGEST_JETSTREAM_BATCH};
 use crate::report::{Meter, Metric, Sample, Usage};
 use crate::rounds::{Rounds, Scenario};
 use crate::subject::worker::{Job, Worker};
@@ -115,7 +116,12 @@ async fn compare(mut title: String, args: &Common, counts: &[u32], batch: Option
     }
     title += &shared;
     title.extend((args.content_mode == Mode::Structured).then_some(", structured mode"));
-    let subjects = args.subjects.list(&[Baseline::Bare, Baseline::Kcat, Baseline::SimdJson])?;
+    let subjects = args.subjects.list(&[Baseline::Bare, Baseline::Kcat, Baseline::SimdJson, Baseline::Jetstream])?;
+    ensure!(
+        batch <= Some(LARGEST_JETSTREAM_BATCH)
+            || !subjects.iter().any(|subject| matches!(subject.role, Role::JetStream(_))),
+        "JetStream takes at most {LARGEST_JETSTREAM_BATCH} events in a batch"
+    );
     let contenders = subjects.iter().flat_map(|subject| {
         loads.iter().map(|(own, load)| (Subject { name: format!("{}{own}", subject.name), ..subject.clone() }, load))
     });
@@ -128,11 +134,18 @@ impl Scenario for Ingest {
             let job = Job::Parse { source: self.source.clone(), count: self.events };
             return self.sample(&Worker::start(&job).await?.run().await?, self.events.into());
         }
+        // A server that was started for the comparison may be its own broker, whose address is known only now.
+        let subject =
+            &Subject { broker: server.map_or(&subject.broker, |server| &server.broker).clone(), ..subject.clone() };
         Topics::with(subject, self.topics, self.partitions, async |topics| {
-            let writers = if server.is_some() { self.connections } else { 1 };
+            let is_in_step = server.is_some() || (self.batch.is_none() && matches!(subject.role, Role::Bare));
+            let writers = if is_in_step { self.connections } else { 1 };
             let expected = Expected { run: topics.run, writers, each: self.events.div_ceil(writers) };
             let publish = async {
                 match server {
+                    Some(server) if matches!(subject.role, Role::JetStream(_)) => {
+                        self.send(server, topics, expected).await
+                    }
                     Some(server) => self.post(server, topics, expected).await,
                     None => self.sample(&self.produce(subject, topics, expected).await?, expected.total()),
                 }
@@ -160,17 +173,33 @@ impl Ingest {
         Ok(self.sample(&usage, expected.total())?.with(Metric::InFlight, in_flight))
     }
 
+    /// The same requests as `post` makes, in the server's own protocol.
+    async fn send(&self, server: &Server, topics: &Topics, expected: Expected) -> Result<Sample> {
+        let ((events, mode), client) = (self.records(topics)?, native::connect(&topics.broker).await?);
+        let mut producers = native::producers(&*client, &topics.names, expected.writers).await?;
+        let (meter, batch) = (Meter::start(&server.process)?, self.batch.unwrap_or(1));
+        native::produce_in_step(&mut producers, &events, mode, topics.names.len(), expected, batch).await?;
+        self.sample(&meter.stop()?, expected.total())
+    }
+
     async fn produce(&self, subject: &Subject, topics: &Topics, expected: Expected) -> Result<Usage> {
-        let (mut events, mode) = (Events::new(&self.source)?, subject.broker.settle(self.mode));
-        ensure!(
-            mode == Mode::Binary || events.are_structured(),
-            "in structured mode a baseline needs lines that are CloudEvents"
-        );
+        let (mut events, mode) = self.records(topics)?;
         if matches!(subject.role, Role::Kcat) {
             return kcat::produce(&subject.broker, &topics.names, &mut events, mode, expected).await;
         }
         let (broker, topics, source) = (subject.broker.clone(), topics.names.clone(), self.source.clone());
-        Worker::start(&Job::Produce { broker, topics, source, mode, expected }).await?.run().await
+        let job = Job::Produce { broker, topics, source, mode, expected, is_singly: self.batch.is_none() };
+        Worker::start(&job).await?.run().await
+    }
+
+    /// What a native client sends, and how it lays that on the broker.
+    fn records(&self, topics: &Topics) -> Result<(Events, Mode)> {
+        let (events, mode) = (Events::new(&self.source)?, topics.broker.settle(self.mode));
+        ensure!(
+            mode == Mode::Binary || events.are_structured(),
+            "in structured mode a baseline needs lines that are CloudEvents"
+        );
+        Ok((events, mode))
     }
 
     fn sample(&self, usage: &Usage, events: u64) -> Result<Sample> {

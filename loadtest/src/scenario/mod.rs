@@ -4,6 +4,7 @@ mod arrivals;
 pub mod backlog;
 pub mod consume;
 pub mod fanout;
+pub mod history;
 pub mod idle;
 pub mod ingest;
 pub mod latency;

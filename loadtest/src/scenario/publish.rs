@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
+use memchr::memmem::Finder;
 use tokio::time::timeout;
 
 use crate::check::{Expected, PATIENCE};
@@ -25,39 +26,60 @@ pub struct Publisher {
     source: Source,
     /// A gateway answers each event, and reads a request that never ends. Of a peer only the status is known.
     is_gateway: bool,
+    /// What each result must hold if the gateway has a data directory: a rate without syncs would mean nothing.
+    persisted: Option<Finder<'static>>,
 }
 
 impl Publisher {
     pub fn new(server: &Server, topics: &[String], source: &Source, mode: Mode) -> Self {
         let mut options = String::new();
         options.extend((mode == Mode::Structured).then_some("&content_mode=structured"));
-        options.extend(server.gateway().and_then(|gateway| gateway.data_dir.as_ref()).map(|_| "&mode=guaranteed"));
+        options.extend(server.data_dir().map(|_| "&mode=guaranteed"));
         let locate = |topic: &String| server.locate(Side::Publish, topic, &options);
         Self {
             address: locate(&topics[0]).0,
             targets: topics.iter().map(|topic| locate(topic).1).collect(),
             source: source.clone(),
             is_gateway: server.gateway().is_some(),
+            persisted: server.data_dir().map(|_| Finder::new(r#""persisted":true"#)),
         }
     }
 
     /// A connection for each writer, each with one request at a time: `batch` lines, or else one event as the body.
-    pub async fn requests(&self, Expected { run, writers, each }: Expected, batch: Option<u32>) -> Result<()> {
+    pub async fn requests(&self, expected: Expected, batch: Option<u32>) -> Result<()> {
+        self.observed_requests(expected, batch, async |_, _| Ok(())).await
+    }
+
+    /// After each response, `answered` is given the writer and how many of its events have been published.
+    pub async fn observed_requests(
+        &self,
+        expected: Expected,
+        batch: Option<u32>,
+        answered: impl AsyncFn(u32, u32) -> Result<()>,
+    ) -> Result<()> {
         let events = Events::new(&self.source)?;
         let heads = &self.heads(if batch.is_some() { NDJSON } else { events.content_type() });
         let write = async |writer: u32| {
             let ((mut requests, mut responses), mut events) = (http::connect(self.address).await?, events.clone());
-            let size = batch.unwrap_or(1);
-            for (turn, sequence) in (0..each).step_by(size as usize).enumerate() {
-                let (first, count) = (Tag { run, writer, sequence, due_ns: 0 }, size.min(each - sequence));
+            for (topic, first, count) in expected.requests(writer, batch.unwrap_or(1), heads.len()) {
                 let lines = events.fill(first, count).ndjson();
                 let body = if batch.is_some() { lines } else { lines.trim_ascii_end() };
-                requests.send(&heads[(turn + writer as usize) % heads.len()], body).await?;
+                requests.send(&heads[topic], body).await?;
                 self.answer(&mut responses, &events, first, count).await?;
+                answered(writer, first.sequence + count).await?;
             }
             anyhow::Ok(())
         };
-        (0..writers).map(write).collect::<FuturesUnordered<_>>().try_collect().await
+        (0..expected.writers).map(write).collect::<FuturesUnordered<_>>().try_collect().await
+    }
+
+    /// One event to the first topic, on a connection of its own.
+    pub async fn lone(&self, tag: Tag) -> Result<()> {
+        let ((mut requests, mut responses), mut events) =
+            (http::connect(self.address).await?, Events::new(&self.source)?);
+        let head = &self.heads(events.content_type())[0];
+        requests.send(head, events.fill(tag, 1).ndjson().trim_ascii_end()).await?;
+        self.answer(&mut responses, &events, tag, 1).await
     }
 
     /// One writer's events as one chunked request, whose results are read meanwhile.
@@ -78,7 +100,7 @@ impl Publisher {
 
     /// An event of no run, so that the first one that counts does not wait for the topic to be looked up.
     pub async fn prime(&self) -> Result<()> {
-        self.requests(Expected { run: 0, writers: 1, each: 1 }, None).await
+        self.lone(Tag::default()).await
     }
 
     /// Never waits for an answer: a gateway gets one chunked request, and a peer a pipelined request for each event.
@@ -128,7 +150,9 @@ impl Publisher {
         let (mut lines, mut answered, mut wrong) = (Lines::default(), 0, None);
         let mut see = |line: &[u8], wrong: &mut Option<String>| {
             let id = &Tag { sequence: first.sequence + answered, ..first }.digits()[..id_length];
-            if !line.strip_prefix(br#"{"published":true,"id":""#).is_some_and(|rest| rest.starts_with(id)) {
+            let is_published =
+                line.strip_prefix(br#"{"published":true,"id":""#).is_some_and(|rest| rest.starts_with(id));
+            if !is_published || self.persisted.as_ref().is_some_and(|persisted| persisted.find(line).is_none()) {
                 wrong.get_or_insert_with(|| format!("result {answered} is {:.400}", String::from_utf8_lossy(line)));
             }
             answered += 1;

@@ -35,14 +35,20 @@ impl EventStream {
         })
     }
 
+    /// See [`Checker::owing_only`]. It must come before the first read.
+    pub fn owing_only(self, answered: &[u32]) -> Self {
+        Self { checker: Checker::owing_only(self.checker.expected(), answered), ..self }
+    }
+
     /// Reads until every event has come or none comes any more. `first_sight` gets each event once.
     pub async fn read_all(&mut self, mut first_sight: impl FnMut(Tag)) -> Result<()> {
         while !self.checker.is_complete() {
             let Ok(is_open) = timeout(PATIENCE, self.read(&mut first_sight)).await else { break };
             ensure!(
                 is_open? || self.checker.is_complete(),
-                "the stream ended after {} events",
-                self.checker.distinct()
+                "the stream ended after {} events{}",
+                self.checker.distinct(),
+                self.fault
             );
         }
         Ok(())

@@ -21,6 +21,13 @@ pub struct Topics {
 }
 
 impl Topics {
+    /// New names, which is all that the embedded broker needs.
+    pub fn named(subject: &Subject, count: u32) -> Self {
+        let run = rand::random_range(1..=u32::MAX);
+        let names = (0..count).map(|index| format!("loadtest-{run:08x}-{index}")).collect();
+        Self { run, names, broker: subject.broker.clone(), since_ms: None }
+    }
+
     /// Does `work` on new topics, and deletes them. A peer's own topic is neither made nor deleted.
     pub async fn with<T>(
         subject: &Subject,
@@ -28,16 +35,14 @@ impl Topics {
         partitions: u16,
         work: impl AsyncFnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        let (run, broker) = (rand::random_range(1..=u32::MAX), subject.broker.clone());
+        let topics = Self::named(subject, count);
         if let Role::Peer(peer) = &subject.role
             && let Some(topic) = &peer.topic
         {
             // A second early, since the broker's clock is another.
             let since_ms = Some(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as u64 - 1000);
-            return work(&Self { run, names: vec![topic.clone()], broker, since_ms }).await;
+            return work(&Self { names: vec![topic.clone()], since_ms, ..topics }).await;
         }
-        let names = (0..count).map(|index| format!("loadtest-{run:08x}-{index}")).collect();
-        let topics = Self { run, names, broker, since_ms: None };
         if topics.broker.kind == Kind::Embedded {
             return work(&topics).await;
         }
@@ -82,23 +87,41 @@ impl Topics {
         EventStream::open(server, &self.wildcard(), &self.group(), expected).await
     }
 
-    /// A subscriber would be measured with the gateway, so the events are read afterwards: from a queue if there is a
-    /// disk, or else as many as the history still has.
+    /// Replays the embedded broker's history of these topics. A lone topic goes by its name, as its readers ask for it.
+    pub async fn open_history(&self, server: &Server, expected: Expected) -> Result<EventStream> {
+        let selection = if let [name] = &self.names[..] { name.clone() } else { self.wildcard() };
+        EventStream::open(server, &selection, "&from=earliest", expected).await
+    }
+
+    /// As `audit`, through a queue of the embedded broker.
+    pub async fn audit_by_queue<T>(
+        &self,
+        server: &Server,
+        expected: Expected,
+        publish: impl Future<Output = Result<T>>,
+    ) -> Result<(T, u64)> {
+        self.create_queue(server).await?;
+        let outcome = publish.await?;
+        let mut queue = self.open_queue(server, expected).await?;
+        queue.read_all(drop).await?;
+        queue.read_aftermath().await?;
+        Ok((outcome, expected.total()))
+    }
+
+    /// A subscriber would be measured with the gateway, so the history is read afterwards. Only one on disk is whole.
     async fn audit_embedded<T>(
         &self,
         server: &Server,
         expected: Expected,
         publish: impl Future<Output = Result<T>>,
     ) -> Result<(T, u64)> {
-        if server.gateway().is_some_and(|gateway| gateway.data_dir.is_some()) {
-            self.create_queue(server).await?;
-            let outcome = publish.await?;
-            let mut queue = self.open_queue(server, expected).await?;
-            queue.read_all(drop).await?;
-            queue.read_aftermath().await?;
+        let outcome = publish.await?;
+        if server.data_dir().is_some() {
+            let mut history = self.open_history(server, expected).await?;
+            history.read_all(drop).await?;
+            history.read_aftermath().await.context("in the history")?;
             return Ok((outcome, expected.total()));
         }
-        let outcome = publish.await?;
         let history = EventStream::open(server, &self.wildcard(), "&from=earliest&poll_timeout=1000", expected).await?;
         Ok((outcome, history.read_tail().await?))
     }

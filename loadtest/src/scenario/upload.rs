@@ -45,7 +45,11 @@ impl Scenario for Args {
                 publisher.upload(expected).await?;
                 meter.stop()
             };
-            let (usage, checked) = topics.audit(Some(server), expected, publish).await?;
+            let (usage, checked) = match server.data_dir() {
+                // Retention may take the start of so large an upload from the history, but not from a queue.
+                Some(_) => topics.audit_by_queue(server, expected, publish).await?,
+                None => topics.audit(Some(server), expected, publish).await?,
+            };
             Ok(Sample::of_events(&usage, expected.total()).with(Metric::Checked, checked as f64))
         })
         .await

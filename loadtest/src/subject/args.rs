@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::gateway::{self, Launch};
-use super::{Peer, Role, Subject};
+use super::{Peer, Role, Subject, nats};
 use crate::broker::{Broker, Kind};
 
 /// A gateway runs for each combination of binary, broker, shards and driver.
@@ -29,7 +29,7 @@ pub struct Subjects {
     #[arg(long, value_name = "FILE")]
     binary: Vec<PathBuf>,
 
-    /// Give the embedded broker a scratch folder inside this one, and publish guaranteed messages to a queue
+    /// Give the embedded broker and JetStream a scratch folder inside this one, and have every publish synced
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
 
@@ -44,6 +44,10 @@ pub struct Subjects {
     /// Where Nchan listens; 0 picks a free port
     #[arg(long, value_name = "PORT", default_value_t = 0)]
     nchan_port: u16,
+
+    /// The program of the jetstream baseline
+    #[arg(long, value_name = "FILE", default_value = "nats-server", env = "LOADTEST_NATS_SERVER")]
+    nats_server: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -56,12 +60,17 @@ pub enum Baseline {
     SimdJson,
     /// nginx with the Nchan module
     Nchan,
+    /// A NATS server that syncs before each acknowledgement
+    Jetstream,
+    /// The embedded broker without a data directory
+    Memory,
 }
 
 impl Subjects {
     /// The gateways first. `offered` are the baselines that can do the scenario's work.
     pub fn list(&self, offered: &[Baseline]) -> Result<Vec<Subject>> {
-        let mut subjects = self.gateways()?;
+        let gateways = self.gateways()?;
+        let mut subjects = gateways.clone();
         let mut add = |name: &str, broker: &Broker, role| {
             subjects.push(Subject { name: name.to_owned(), broker: broker.clone(), role });
         };
@@ -72,6 +81,23 @@ impl Subjects {
             match baseline {
                 Baseline::SimdJson => add(&name, nowhere, Role::SimdJson),
                 Baseline::Nchan => add(&name, nowhere, Role::Nchan(self.nchan_port)),
+                Baseline::Jetstream => {
+                    let data_parent = self.data_dir.clone().context("jetstream needs --data-dir")?;
+                    add(
+                        &name,
+                        nowhere,
+                        Role::JetStream(nats::Launch { binary: self.nats_server.clone(), data_parent }),
+                    );
+                }
+                Baseline::Memory => {
+                    ensure!(self.data_dir.is_some(), "without --data-dir the history is in memory already");
+                    for gateway in &gateways {
+                        if let Role::Gateway(launch) = &gateway.role {
+                            let role = Role::Gateway(Launch { data_parent: None, ..launch.clone() });
+                            add(&format!("{}, in memory", gateway.name), &gateway.broker, role);
+                        }
+                    }
+                }
                 Baseline::Bare | Baseline::Kcat => {
                     let role = if *baseline == Baseline::Bare { Role::Bare } else { Role::Kcat };
                     let speaks = |broker: &&Broker| match role {
@@ -106,6 +132,7 @@ impl Subjects {
                             binary: binary.clone(),
                             flags: ["--shards", &shards.to_string(), "--driver", driver].map(str::to_owned).into(),
                             data_parent: self.data_dir.clone().filter(|_| broker.kind == Kind::Embedded),
+                            history_bytes: None,
                         };
                         gateways.push(Subject { name, broker: broker.clone(), role: Role::Gateway(launch) });
                     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::ChildStdout;
 
@@ -16,6 +16,11 @@ use crate::check::PATIENCE;
 use crate::http;
 use crate::process::Child;
 
+/// Short, since the time to readiness is measured.
+const GLANCE: Duration = Duration::from_millis(2);
+/// Beyond the gateway's own limit for a drain.
+const STOP_PATIENCE: Duration = Duration::from_secs(90);
+
 #[derive(Clone)]
 pub struct Launch {
     pub binary: PathBuf,
@@ -23,6 +28,8 @@ pub struct Launch {
     pub flags: Vec<String>,
     /// Where to make a data directory that lasts as long as the gateway.
     pub data_parent: Option<PathBuf>,
+    /// The embedded broker's setting, in place of its default.
+    pub history_bytes: Option<u64>,
 }
 
 /// Is killed when dropped.
@@ -36,7 +43,14 @@ impl Gateway {
     /// Returns once it listens, whether or not its broker is up.
     pub async fn start(launch: &Launch, broker: &Broker) -> Result<Self> {
         let data_dir = launch.data_parent.as_ref().map(TempDir::new_in).transpose()?;
+        Self::start_on(data_dir, launch, broker).await
+    }
+
+    pub async fn start_on(data_dir: Option<TempDir>, launch: &Launch, broker: &Broker) -> Result<Self> {
         let mut command = Command::new(&launch.binary);
+        // The gateway has read it by the time that it listens.
+        let config = launch.history_bytes.map(history_config).transpose()?;
+        command.envs(config.iter().map(|file| ("SLUICEGATE_CONFIG", file.path())));
         // In the environment, a password in the URL is hidden from other users.
         command.env("SLUICEGATE_BROKER", &broker.url).env("SLUICEGATE_LISTEN", "127.0.0.1:0");
         command
@@ -57,9 +71,23 @@ impl Gateway {
                 let cause = &self.status().await?["connections"][0]["last_error"];
                 anyhow::bail!("the gateway cannot reach its broker: {cause}");
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(GLANCE).await;
         }
         Ok(())
+    }
+
+    /// Ends it with KILL, or in good order with TERM.
+    pub async fn stop(&mut self, signal: Signal) -> Result<()> {
+        self.child.signal(signal)?;
+        let start = Instant::now();
+        loop {
+            if let Some(status) = self.child.ended()? {
+                ensure!(signal == Signal::KILL || status.success(), "the gateway's drain ended with {status}");
+                return Ok(());
+            }
+            ensure!(start.elapsed() < STOP_PATIENCE, "the gateway does not end");
+            tokio::time::sleep(GLANCE).await;
+        }
     }
 
     pub async fn status(&self) -> Result<serde_json::Value> {
@@ -77,6 +105,12 @@ impl Gateway {
         };
         Ok((figure("sum")?, figure("count")?))
     }
+}
+
+fn history_config(bytes: u64) -> Result<NamedTempFile> {
+    let file = NamedTempFile::new()?;
+    std::fs::write(&file, format!("[connections.default]\nurl = \"embedded://\"\nhistory_bytes = {bytes}\n"))?;
+    Ok(file)
 }
 
 pub fn beside_this_program() -> Result<PathBuf> {

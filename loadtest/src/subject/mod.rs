@@ -3,6 +3,7 @@
 mod args;
 pub mod gateway;
 pub mod kcat;
+mod nats;
 mod nchan;
 mod peer;
 mod server;
@@ -28,6 +29,7 @@ pub enum Role {
     Peer(Peer),
     /// Listens on this port, or on a free one if it is 0.
     Nchan(u16),
+    JetStream(nats::Launch),
     Bare,
     Kcat,
     SimdJson,

@@ -1,10 +1,14 @@
-//! A subject that speaks HTTP, while it runs.
+//! A subject that listens, while it runs.
 
 use std::net::SocketAddr;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use rustix::process::Signal;
 
 use super::gateway::Gateway;
+use super::nats::Nats;
 use super::nchan::Nchan;
 use super::peer::Peer;
 use super::{Role, Subject};
@@ -20,6 +24,7 @@ pub struct Server {
 enum Kind {
     Gateway(Gateway),
     Peer { peer: Peer, _nchan: Option<Nchan> },
+    JetStream { _nats: Nats },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +47,11 @@ impl Server {
                 let (nchan, peer) = Nchan::start(*port).await?;
                 (peer.pid, Kind::Peer { peer, _nchan: Some(nchan) })
             }
+            Role::JetStream(launch) => {
+                let nats = Nats::start(launch).await?;
+                let (process, broker) = (nats.child.process(), nats.broker.clone());
+                return Ok(Some(Self { process, broker, kind: Kind::JetStream { _nats: nats } }));
+            }
             Role::Bare | Role::Kcat | Role::SimdJson => return Ok(None),
         };
         Ok(Some(Self { process: Process::with_children(pid)?, broker: subject.broker.clone(), kind }))
@@ -50,8 +60,30 @@ impl Server {
     pub fn gateway(&self) -> Option<&Gateway> {
         match &self.kind {
             Kind::Gateway(gateway) => Some(gateway),
-            Kind::Peer { .. } => None,
+            Kind::Peer { .. } | Kind::JetStream { .. } => None,
         }
+    }
+
+    pub fn data_dir(&self) -> Option<&Path> {
+        Some(self.gateway()?.data_dir.as_ref()?.path())
+    }
+
+    /// Ends a gateway, and keeps its data directory.
+    pub async fn stop(&mut self, signal: Signal) -> Result<()> {
+        let Kind::Gateway(gateway) = &mut self.kind else { bail!("only a gateway can be stopped") };
+        gateway.stop(signal).await
+    }
+
+    /// Starts a gateway on the data directory of the one that was stopped, and gives the time until it was ready.
+    pub async fn start_again(&mut self, subject: &Subject) -> Result<Duration> {
+        let (Kind::Gateway(gateway), Role::Gateway(launch)) = (&mut self.kind, &subject.role) else {
+            bail!("only a gateway can be started again");
+        };
+        let start = Instant::now();
+        *gateway = Gateway::start_on(gateway.data_dir.take(), launch, &self.broker).await?;
+        gateway.ready().await?;
+        self.process = gateway.child.process();
+        Ok(start.elapsed())
     }
 
     /// The address and target of a call on `topic`. Only a gateway gets `options`, each of which starts with `&`.
@@ -64,6 +96,7 @@ impl Server {
                 let place = peer.publish.as_ref().filter(|_| side == Side::Publish).unwrap_or(&peer.url);
                 (place.address, place.target.replace("{topic}", topic))
             }
+            Kind::JetStream { .. } => unreachable!("JetStream is offered only where its own client does the work"),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::tag::Tag;
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    Produce { broker: Broker, topics: Vec<String>, source: Source, mode: Mode, expected: Expected },
+    Produce { broker: Broker, topics: Vec<String>, source: Source, mode: Mode, expected: Expected, is_singly: bool },
     Consume { broker: Broker, topics: Vec<String>, expected: Expected },
     Parse { source: Source, count: u32 },
 }
@@ -61,7 +61,14 @@ impl Worker {
 /// The worker's side.
 pub async fn serve() -> Result<()> {
     match serde_json::from_str(&next_order()?)? {
-        Job::Produce { broker, topics, source, mode, expected } => {
+        Job::Produce { broker, topics, source, mode, expected, is_singly: true } => {
+            let (client, events) = (native::connect(&broker).await?, Events::new(&source)?);
+            let mut producers = native::producers(&*client, &topics, expected.writers).await?;
+            report()?;
+            native::produce_in_step(&mut producers, &events, mode, topics.len(), expected, 1).await?;
+            report()?;
+        }
+        Job::Produce { broker, topics, source, mode, expected, is_singly: false } => {
             let (client, mut events) = (native::connect(&broker).await?, Events::new(&source)?);
             let mut producer = client.producer(&topics, Aim::Throughput).await?;
             report()?;
