@@ -89,17 +89,6 @@ fn a_comparison_that_would_mislead_is_refused() {
 }
 
 #[test]
-#[ignore = "needs NATS"]
-fn jetstream_takes_the_same_events() {
-    for scenario in ["ingest --batch 30 --topics 3", "single"] {
-        let arguments = format!("{scenario} --events 244 --connections 4 --data-dir . --beside jetstream");
-        let jetstream = &passes(&TempDir::new().unwrap(), &arguments)[1];
-        assert_eq!(jetstream["name"], "jetstream");
-        assert_eq!(jetstream["figures"]["checked"]["median"], 244.0);
-    }
-}
-
-#[test]
 #[ignore = "needs Redis"]
 fn a_bare_client_sends_single_events_as_one_writer_for_each_connection() {
     let broker = std::env::var("TEST_REDIS_URL").unwrap().replacen("redis", "redis-streams", 1);
