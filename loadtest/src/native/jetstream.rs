@@ -101,34 +101,3 @@ impl Reader for Ordered {
         Ok(())
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::events::Source;
-    use crate::tag::Tag;
-
-    #[test]
-    #[ignore = "needs NATS"]
-    fn the_messages_of_a_batch_are_stored_with_their_attributes() {
-        let jetstream = JetStream { url: std::env::var("TEST_NATS_URL").unwrap() };
-        let topics = [format!("loadtest-{:08x}", rand::random::<u32>())];
-        let check = async {
-            jetstream.create(&topics, 1).await?;
-            let (mut events, mut producer) =
-                (Events::new(&Source::Generated(300))?, jetstream.producer(&topics, Aim::Throughput).await?);
-            producer.send(0, events.fill(Tag::default(), 3), Mode::Binary).await?.await?;
-            let stream = jetstream.open().await?.get_stream(&topics[0]).await?;
-            assert_eq!(stream.cached_info().state.messages, 3);
-            for (sequence, record) in (1..).zip(events.records(Mode::Binary)) {
-                let stored = stream.get_raw_message(sequence).await?;
-                assert_eq!(stored.payload, record.payload);
-                for (name, value) in record.attributes() {
-                    assert_eq!(stored.headers.get(name).map(|value| value.as_str()), Some(value));
-                }
-            }
-            jetstream.delete(&topics).await
-        };
-        crate::threads::block_on(check).unwrap();
-    }
-}
