@@ -9,7 +9,7 @@ use crate::brokers::embedded::binding::{BLOCK_BYTES, Records};
 use crate::brokers::embedded::now_ms;
 use crate::brokers::embedded::queues::{Acknowledgement, Written};
 use crate::brokers::embedded::rows::{self, LogRow, Watermark};
-use crate::brokers::embedded::store::StoreError;
+use crate::brokers::embedded::store::{Store, StoreError};
 
 /// A block that is in the store, and counts once it is accepted.
 struct Pending {
@@ -23,16 +23,19 @@ impl Keeper {
     pub(super) fn settle(&mut self) {
         let mut writes = std::mem::take(&mut self.staged);
         let is_awaited = !self.waiting.is_empty() || writes.iter().any(|write| write.verdict.is_some());
-        let is_wanted = std::mem::take(&mut self.wants_commit) || self.queues.store.is_congested();
-        let must_commit = is_awaited || (is_wanted && !self.upkeep.is_resting());
-        if writes.is_empty() && !must_commit {
+        let is_due = std::mem::take(&mut self.wants_commit) || self.queues.store.is_congested();
+        let is_wanted = std::mem::take(&mut self.wants_sync) || is_due;
+        let must_save = is_awaited || (is_wanted && !self.upkeep.is_resting());
+        if writes.is_empty() && !must_save {
             return;
         }
 
         let pending = self.store(writes.iter_mut().flat_map(|write| write.appends.drain(..)).collect());
         let acks: Vec<&Acknowledgement> = writes.iter().filter_map(|write| write.acks.as_ref()).collect();
         self.queues.write_acks(&acks);
-        let committed = if must_commit { self.commit() } else { Ok(()) };
+        // A new group's backfill reads the tables.
+        let how = if is_due || !self.new_groups.is_empty() { Store::commit } else { Store::sync };
+        let committed = if must_save { self.save(how) } else { Ok(()) };
 
         for Pending { written, row, must_sync } in pending {
             if must_sync && committed.is_err() {
@@ -51,13 +54,13 @@ impl Keeper {
                 self.queues.withdraw_acks(&acks);
                 // The failed commit may have reached the disk. Only a commit of the withdrawal makes
                 // it certain that it has not.
-                match self.commit() {
+                match self.save(Store::commit) {
                     Ok(()) => (Err(BrokerError::Refused(error.to_string())), Ok(())),
                     Err(again) => (Err(BrokerError::Unknown(error.to_string())), Err(again.into())),
                 }
             }
         };
-        if must_commit && for_others.is_ok() {
+        if must_save && for_others.is_ok() {
             self.new_groups.drain(..).for_each(|group| group.is_stored.store(true, Relaxed));
         }
         if self.is_far_over_retention() {
@@ -69,7 +72,7 @@ impl Keeper {
         }
     }
 
-    pub(super) fn commit(&mut self) -> Result<(), StoreError> {
+    pub(super) fn save(&mut self, how: fn(&mut Store) -> Result<(), StoreError>) -> Result<(), StoreError> {
         if self.queues.store.disk().is_none() {
             return Ok(());
         }
@@ -77,12 +80,12 @@ impl Keeper {
         changes.rows.iter().for_each(|(topic, row)| store.put_encoded(rows::topic(*topic), row));
         changes.forgotten.iter().for_each(|forgotten| store.put_encoded(rows::FORGOTTEN, forgotten));
         let began = Instant::now();
-        let committed = store.commit();
+        let committed = how(store);
         self.upkeep.note_commit(&committed, began.elapsed());
         match &committed {
-            Ok(()) => self.hub.lock().note_committed(self.log.end()),
+            Ok(()) if self.queues.store.is_committed() => self.hub.lock().note_committed(self.log.end()),
             Err(error) if error.is_disk_full() => self.note_full_disk(),
-            Err(_) => {}
+            _ => {}
         }
         committed
     }

@@ -28,7 +28,7 @@ use super::hub::Hub;
 use super::log::Log;
 use super::now_ms;
 use super::queues::{Profile, Queues};
-use super::store::StoreError;
+use super::store::{Store, StoreError};
 use crate::brokers::BrokerError;
 
 /// How often messages expire, and what nobody waits for is synced.
@@ -57,6 +57,7 @@ struct Keeper {
     waiting: Vec<Done>,
     /// The groups that no commit holds yet.
     new_groups: Vec<Arc<Profile>>,
+    wants_sync: bool,
     wants_commit: bool,
 }
 
@@ -116,7 +117,7 @@ impl Keeper {
             Command::Nack(member, tags) => {
                 self.queues.nack(member, &tags, now_ms());
                 // Before the next delivery, so that a crash never takes back a count that was seen.
-                self.wants_commit = true;
+                self.wants_sync = true;
             }
             Command::Leave(member, done) => {
                 // Its transaction may be staged, and must find the deliveries still open.
@@ -142,7 +143,7 @@ impl Keeper {
     fn finish(&mut self) {
         self.settle();
         self.attempt(|keeper, now| keeper.queues.serve(now));
-        if let Err(error) = self.commit() {
+        if let Err(error) = self.save(Store::commit) {
             tracing::error!(error = error.to_string(), "the embedded broker's last changes are not stored");
         }
     }

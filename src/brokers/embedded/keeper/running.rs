@@ -55,6 +55,7 @@ impl Running {
             staged_bytes: 0,
             waiting: Vec::new(),
             new_groups: Vec::new(),
+            wants_sync: false,
             // This run is on record before it gives out a position.
             wants_commit: true,
         };

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use redb::{Builder, Database, RepairSession};
 
 use super::volume::{FileSystem, Space, Volume};
-use super::{Changes, Committed, Key, StoreError, Table, format};
+use super::{Changes, Committed, Key, StoreError, Table, format, journal};
 
 const STORE_FILE: &str = "store.redb";
 const CACHE_BYTES: usize = 32 << 20;
@@ -64,19 +64,7 @@ impl Disk {
     }
 
     pub(super) fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
-        self.write(|database| {
-            let transaction = database.begin_write()?;
-            for table in Table::ALL.into_iter().filter(|table| changes.range(table.all()).next().is_some()) {
-                let mut rows = transaction.open_table(format::definition(table))?;
-                for (Key(_, numbers), value) in changes.range(table.all()) {
-                    match value {
-                        Some(value) => rows.insert(numbers, &value[..])?,
-                        None => rows.remove(numbers)?,
-                    };
-                }
-            }
-            Ok(transaction.commit()?)
-        })
+        self.write(|database| apply(database, changes))
     }
 
     /// Too slow for every commit: it syncs twice, and writes a map of all the file's pages.
@@ -125,6 +113,10 @@ impl Disk {
             format::upgrade(&database)?;
             tracing::info!(from = found, to = format::VERSION, "upgraded the format of the embedded broker's store");
         }
+        let journaled = if found == format::VERSION { journal::recover(&database)? } else { Changes::new() };
+        if !journaled.is_empty() {
+            apply(&database, &journaled)?;
+        }
         *self.committed.database.write() = Some(database);
         Ok(found)
     }
@@ -159,6 +151,20 @@ impl Drop for Disk {
     fn drop(&mut self) {
         *self.committed.database.write() = None;
     }
+}
+
+fn apply(database: &Database, changes: &Changes) -> Result<(), redb::Error> {
+    let transaction = database.begin_write()?;
+    for table in Table::ALL.into_iter().filter(|table| changes.range(table.all()).next().is_some()) {
+        let mut rows = transaction.open_table(format::definition(table))?;
+        for (Key(_, numbers), value) in changes.range(table.all()) {
+            match value {
+                Some(value) => rows.insert(numbers, &value[..])?,
+                None => rows.remove(numbers)?,
+            };
+        }
+    }
+    Ok(transaction.commit()?)
 }
 
 fn create(path: &Path) -> io::Result<File> {

@@ -43,6 +43,7 @@ pub fn definition(table: Table) -> Definition {
         Table::Runs => "runs",
         Table::Backfills => "backfills",
         Table::State => "state",
+        Table::Journal => "journal",
     })
 }
 

@@ -6,6 +6,7 @@
 mod disk;
 mod error;
 mod format;
+mod journal;
 mod snapshot;
 mod volume;
 
@@ -13,11 +14,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub use self::disk::Disk;
 pub use self::error::StoreError;
+use self::journal::Journal;
 pub use self::snapshot::{Committed, Snapshot};
 pub use self::volume::Space;
 #[cfg(test)]
@@ -30,7 +32,8 @@ const CONGESTED_BYTES: u64 = 4 << 20;
 /// Rows that a visit holds in memory at a time.
 const PAGE: usize = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The order of the variants is part of the store's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Table {
     /// Block → its records: the one copy of the messages.
     Blocks,
@@ -54,10 +57,12 @@ pub enum Table {
     Backfills,
     /// Single rows.
     State,
+    /// A number → changes that the other tables do not have yet.
+    Journal,
 }
 
 /// A table, and the numbers that it lists, padded with zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key(pub Table, pub [u64; 3]);
 
 /// `None` removes the row.
@@ -66,11 +71,12 @@ type Changes = BTreeMap<Key, Option<Bytes>>;
 pub struct Store {
     changes: Changes,
     changed_bytes: u64,
+    journal: Journal,
     disk: Option<Disk>,
 }
 
 impl Table {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Blocks,
         Self::Matches,
         Self::Entries,
@@ -82,6 +88,7 @@ impl Table {
         Self::Runs,
         Self::Backfills,
         Self::State,
+        Self::Journal,
     ];
 
     pub fn all(self) -> RangeInclusive<Key> {
@@ -91,7 +98,7 @@ impl Table {
 
 impl Store {
     pub fn new(disk: Option<Disk>) -> Self {
-        Self { changes: Changes::new(), changed_bytes: 0, disk }
+        Self { changes: Changes::new(), changed_bytes: 0, journal: Journal::default(), disk }
     }
 
     pub fn put(&mut self, key: Key, value: Bytes) {
@@ -155,16 +162,34 @@ impl Store {
         Ok(rows)
     }
 
-    /// Writes and syncs the changes. After an error they are on the disk either all or not at all.
+    /// Syncs the changes, by way of the journal if they are few. After an error they are on the
+    /// disk either all or not at all.
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if !self.journal.can_hold() {
+            return self.commit();
+        }
+        let Some(disk) = self.disk.as_mut().filter(|_| self.journal.has_changes()) else { return Ok(()) };
+        let (key, row) = self.journal.take_row();
+        // The commit that spreads the row removes it.
+        self.changes.insert(key, None);
+        self.changed_bytes += weight(&None);
+        disk.commit(&Changes::from([(key, Some(row))])).inspect_err(|_| self.journal.give_up())
+    }
+
+    /// As [`Self::sync`], into the tables, where a [`Snapshot`] finds them.
     pub fn commit(&mut self) -> Result<(), StoreError> {
         if let Some(disk) = &mut self.disk
             && (!self.changes.is_empty() || disk.committed().needs_reopening())
         {
-            disk.commit(&self.changes)?;
+            disk.commit(&self.changes).inspect_err(|_| self.journal.give_up())?;
             self.changes.clear();
-            self.changed_bytes = 0;
+            (self.changed_bytes, self.journal) = (0, Journal::default());
         }
         Ok(())
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.changes.is_empty()
     }
 
     /// Gives the file's free pages back to the file system.
@@ -192,6 +217,9 @@ impl Store {
     }
 
     fn change(&mut self, key: Key, value: Option<Bytes>) {
+        if self.disk.is_some() {
+            self.journal.note(key, &value);
+        }
         self.changed_bytes += weight(&value);
         self.changed_bytes -= self.changes.insert(key, value).as_ref().map_or(0, weight);
     }

@@ -61,10 +61,10 @@ impl FaultyDisk {
         fs::metadata(self.file()).unwrap().blocks() * 512
     }
 
-    /// What a killed process would leave. Nothing may be writing meanwhile.
+    /// What a killed process would leave.
     pub fn snapshot(&self) -> Self {
         let copy = Self::new();
-        fs::copy(self.file(), copy.file()).unwrap();
+        self.with(|_| fs::copy(self.file(), copy.file()).unwrap());
         copy
     }
 

@@ -50,6 +50,11 @@ async fn store(client: &EmbeddedClient, batch: Batch) {
     assert!(outcomes.iter().all(|outcome| matches!(outcome, Outcome::Stored(_))), "{outcomes:?}");
 }
 
+/// Leaves nothing for a later sync, and brings all that is stored within reach of a replay.
+async fn flush(client: &EmbeddedClient) {
+    client.subscribe(group(&testkit::unique("flush"), "none")).await.unwrap().close().await.unwrap();
+}
+
 fn after(delivery: &Delivery) -> Start {
     let mark = delivery.mark.clone().unwrap();
     Start::After(Position::from([(mark.lane, mark.cursor)]))

@@ -18,7 +18,9 @@ const SELECTIONS: &[&[&str]] = &[&["a"], &["b/*"], &["b/>", "c"], &[">"], &["a",
 enum Step {
     /// Batches that are under way together: the topic, the count, the size of each, and whether it is direct.
     Publish(Vec<(&'static str, usize, usize, bool)>),
+    Flush,
     Restart,
+    Crash,
     FromEarliest(&'static [&'static str]),
     FromOffset(&'static [&'static str], u64),
     /// From the position of an event that was read before, by a subscriber or by a new group.
@@ -29,7 +31,9 @@ fn step() -> impl Strategy<Value = Step> {
     let batch = (select(TOPICS), 1..5_usize, select(&[0, 0, 0, 20_000][..]), prop::bool::weighted(0.2));
     prop_oneof![
         5 => prop::collection::vec(batch, 1..12).prop_map(Step::Publish),
+        2 => Just(Step::Flush),
         1 => Just(Step::Restart),
+        1 => Just(Step::Crash),
         2 => select(SELECTIONS).prop_map(Step::FromEarliest),
         1 => (select(SELECTIONS), 0..40_u64).prop_map(|(topics, offset)| Step::FromOffset(topics, offset)),
         3 => (select(SELECTIONS), any::<Index>(), any::<bool>()).prop_map(|(topics, at, is_group)| Step::Resume(topics, at, is_group)),
@@ -51,7 +55,7 @@ proptest! {
 }
 
 async fn follow(steps: Vec<Step>, settings: &str) {
-    let disk = FaultyDisk::new();
+    let mut disk = FaultyDisk::new();
     let mut broker = client(settings, Some(disk.open()));
     // Each event's topic, offset and payload; and positions, each with the number of the event that follows it.
     let mut list: Vec<(&str, u64, String)> = Vec::new();
@@ -68,6 +72,19 @@ async fn follow(steps: Vec<Step>, settings: &str) {
                 });
                 // So few are first polled in their order.
                 join_all(publishes).await;
+                continue;
+            }
+            Step::Flush => {
+                flush(&broker).await;
+                continue;
+            }
+            Step::Crash => {
+                // Its sync takes the direct events along.
+                let text = list.len().to_string();
+                store(&broker, batch("c", &[&text])).await;
+                list.push(("c", list.iter().filter(|event| event.0 == "c").count() as u64, text));
+                disk = disk.snapshot();
+                broker = client(settings, Some(disk.open()));
                 continue;
             }
             Step::Restart => {
@@ -143,6 +160,7 @@ async fn thousands_of_topics_come_in_the_order_of_their_publishing() {
         [batch(&format!("t/{}", number % 1500), &[text]), batch("other", &["-"])].map(|batch| broker.publish(batch))
     });
     join_all(publishes).await;
+    flush(&broker).await;
     assert!(replay(&broker, &["t/*"], Start::Earliest).await.unwrap() == expected);
 }
 
@@ -165,6 +183,7 @@ async fn a_stalled_subscriber_goes_on_from_the_disk_and_gets_an_added_topic_from
     disk.with(|faults| faults.holds_syncs = false);
     join_all([held, early, late]).await;
     store(&broker, batch("other", &["-"])).await;
+    flush(&broker).await;
     let expected = [numbered(1..600), vec!["late".to_owned()]].concat();
     assert!(payloads(&catch_up(&broker, &mut *reader).await.unwrap()) == expected);
 }

@@ -13,13 +13,6 @@ fn start(disk: &FaultyDisk) -> EmbeddedClient {
     client(QUEUES, Some(disk.open()))
 }
 
-/// Leaves nothing for a later sync, so that the next one belongs to the test's next call.
-async fn flush(client: &EmbeddedClient) {
-    for _ in 0..2 {
-        client.subscribe(group("in", "in")).await.unwrap().close().await.unwrap();
-    }
-}
-
 async fn held(client: &EmbeddedClient, queue: &str) -> Vec<String> {
     let count: u64 = client.lag(queue, None).await.unwrap().iter().map(|lag| lag.lag).sum();
     let mut member = client.subscribe(group(queue, queue)).await.unwrap();
