@@ -35,7 +35,9 @@ impl Keeper {
         self.queues.write_acks(&acks);
         // A new group's backfill reads the tables.
         let how = if is_due || !self.new_groups.is_empty() { Store::commit } else { Store::sync };
+        let began = Instant::now();
         let committed = if must_save { self.save(how) } else { Ok(()) };
+        let took = began.elapsed();
 
         for Pending { written, row, must_sync } in pending {
             if must_sync && committed.is_err() {
@@ -66,7 +68,9 @@ impl Keeper {
         if self.is_far_over_retention() {
             self.attempt(Self::retain);
         }
+        let synced = writes.iter().filter(|write| write.verdict.is_some()).count();
         self.answer(writes, &for_writes);
+        self.linger.note_sync(synced, took);
         for done in self.waiting.drain(..) {
             let _ = done.send(for_others.clone());
         }

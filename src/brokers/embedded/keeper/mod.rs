@@ -4,12 +4,14 @@
 mod backfill;
 mod command;
 mod commits;
+mod linger;
 mod pressure;
 mod retention;
 mod running;
 mod space;
 mod upkeep;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -19,6 +21,7 @@ use parking_lot::Mutex;
 use self::backfill::Backfills;
 use self::command::Done;
 pub use self::command::{Append, Command, Confirmation, Inheritance, Write, confirmed};
+use self::linger::Linger;
 use self::pressure::Pressure;
 use self::retention::Retention;
 pub use self::running::{PageRead, Running};
@@ -50,6 +53,7 @@ struct Keeper {
     space: SpaceWatch,
     pressure: Pressure,
     upkeep: Upkeep,
+    linger: Linger,
     /// The writes of this turn, in the order of their admission.
     staged: Vec<Write>,
     staged_bytes: u64,
@@ -66,15 +70,8 @@ impl Keeper {
         let (mut next_tick, mut is_expiring, mut is_retaining, mut is_busy) = (Instant::now(), false, false, false);
         loop {
             let wait = if is_busy { Duration::ZERO } else { next_tick.saturating_duration_since(Instant::now()) };
-            let first = commands.recv_timeout(wait).ok();
-            for command in first.into_iter().chain(commands.try_iter()).take(TURN_COMMANDS) {
-                if let Command::Stop = command {
-                    return self.finish();
-                }
-                self.obey(command);
-                if self.staged_bytes >= TURN_BYTES {
-                    break;
-                }
+            if self.take_commands(commands, wait).is_break() {
+                return self.finish();
             }
             let is_tick = Instant::now() >= next_tick;
             if is_tick {
@@ -95,7 +92,29 @@ impl Keeper {
         }
     }
 
-    fn obey(&mut self, command: Command) {
+    /// Breaks when told to stop.
+    fn take_commands(&mut self, commands: &Receiver<Command>, wait: Duration) -> ControlFlow<()> {
+        let first = commands.recv_timeout(wait).ok();
+        for command in first.into_iter().chain(commands.try_iter()).take(TURN_COMMANDS) {
+            self.obey(command)?;
+            if self.staged_bytes >= TURN_BYTES {
+                break;
+            }
+        }
+        // A turn with no write serves the consumers, who must not wait for publishers.
+        if !self.staged.is_empty()
+            && let Some(quorum) = self.linger.quorum(self.staged.len())
+        {
+            while let Some(wait) = quorum.time_left(self.staged.len(), self.staged_bytes)
+                && let Ok(command) = commands.recv_timeout(wait)
+            {
+                self.obey(command)?;
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn obey(&mut self, command: Command) -> ControlFlow<()> {
         match command {
             Command::Write(write) => {
                 self.staged_bytes += write.size();
@@ -131,8 +150,9 @@ impl Keeper {
                 self.settle();
                 self.tell_lag(queue, reply);
             }
-            Command::Stop => {}
+            Command::Stop => return ControlFlow::Break(()),
         }
+        ControlFlow::Continue(())
     }
 
     /// Says whether to go on with `work` at once. After an error it waits for the next turn.

@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, watch};
 
-use super::{Backfills, Command, Keeper, Pressure, Retention, SpaceWatch, Upkeep};
+use super::{Backfills, Command, Keeper, Linger, Pressure, Retention, SpaceWatch, Upkeep};
 use crate::brokers::embedded::config::Config;
 use crate::brokers::embedded::hub::Hub;
 use crate::brokers::embedded::log::{Log, Page, Replay};
@@ -51,6 +51,7 @@ impl Running {
             space: SpaceWatch::new(config.max_memory_bytes),
             pressure: Pressure::new(config),
             upkeep: Upkeep::new(),
+            linger: Linger::default(),
             staged: Vec::new(),
             staged_bytes: 0,
             waiting: Vec::new(),
