@@ -101,9 +101,10 @@ impl Records {
         blocks
     }
 
-    pub fn joined(parts: &[Self]) -> Self {
-        let slices = Vec::from_iter(parts.iter().map(|part| &part.bytes[..]));
-        Self { bytes: slices.concat().into(), count: parts.iter().map(Self::count).sum() }
+    pub fn followed_by(&self, rest: &[Self]) -> Self {
+        let parts = || std::iter::once(self).chain(rest);
+        let slices = Vec::from_iter(parts().map(|part| &part.bytes[..]));
+        Self { bytes: slices.concat().into(), count: parts().map(Self::count).sum() }
     }
 
     pub fn stored(bytes: Bytes, count: usize) -> Self {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Append, Keeper, Write};
 use crate::brokers::BrokerError;
-use crate::brokers::embedded::binding::{BLOCK_BYTES, Records};
+use crate::brokers::embedded::binding::BLOCK_BYTES;
 use crate::brokers::embedded::now_ms;
 use crate::brokers::embedded::queues::{Acknowledgement, Written};
 use crate::brokers::embedded::rows::{self, LogRow, Watermark};
@@ -117,15 +117,14 @@ impl Keeper {
     }
 
     fn answer(&mut self, writes: Vec<Write>, synced: &Result<(), BrokerError>) {
-        let room = self.room();
+        let (room, mut topics) = (self.room(), Vec::from_iter(writes.iter().flat_map(|write| &write.topics)));
+        topics.dedup();
         let mut hub = self.hub.lock();
         hub.report(std::mem::take(&mut self.staged_bytes), room);
-        for write in &writes {
-            if let Some(verdict) = &write.verdict {
-                verdict.get_or_init(|| synced.is_ok());
-            }
-            write.topics.iter().for_each(|topic| hub.wake_readers(topic));
+        for verdict in writes.iter().filter_map(|write| write.verdict.as_ref()) {
+            verdict.get_or_init(|| synced.is_ok());
         }
+        topics.into_iter().for_each(|topic| hub.wake_readers(topic));
         drop(hub);
         for write in writes {
             if let Some(done) = write.done {
@@ -137,26 +136,21 @@ impl Keeper {
 
 /// Lone events of one topic and one millisecond share a block, and so its rows.
 fn joined(appends: Vec<Append>) -> Vec<Append> {
-    let mut runs: Vec<(Append, Vec<Records>, u64)> = Vec::new();
-    for append in appends {
-        let records = append.parcel.block.records.clone();
-        match runs.last_mut() {
-            Some((first, parts, bytes))
-                if is_alike(first, &append) && *bytes + records.size() <= BLOCK_BYTES as u64 =>
-            {
-                *bytes += records.size();
-                parts.push(records);
-            }
-            _ => runs.push((append, vec![records.clone()], records.size())),
+    let (mut joined, mut appends) = (Vec::new(), appends.into_iter().peekable());
+    while let Some(mut first) = appends.next() {
+        let (mut rest, mut bytes) = (Vec::new(), first.parcel.block.records.size());
+        while let Some(next) = appends
+            .next_if(|next| is_alike(&first, next) && bytes + next.parcel.block.records.size() <= BLOCK_BYTES as u64)
+        {
+            bytes += next.parcel.block.records.size();
+            rest.push(next.parcel.block.records);
         }
+        if !rest.is_empty() {
+            first.parcel.block.records = first.parcel.block.records.followed_by(&rest);
+        }
+        joined.push(first);
     }
-    let join = |(mut first, parts, _): (Append, Vec<Records>, u64)| {
-        if parts.len() > 1 {
-            first.parcel.block.records = Records::joined(&parts);
-        }
-        first
-    };
-    runs.into_iter().map(join).collect()
+    joined
 }
 
 /// Neighbours of one topic follow each other in their offsets and sequences.

@@ -1,6 +1,6 @@
 //! Many publishers of lone events split into groups that each wait out the others' syncs. A short wait
 //! for those who have just been answered lets most of them share one: on 64 connections,
-//! `loadtest single` gets about a seventh more events through.
+//! that saves about a tenth of the gateway's CPU in `loadtest single`.
 
 use std::time::{Duration, Instant};
 

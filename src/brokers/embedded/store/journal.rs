@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use redb::{Database, ReadableDatabase, ReadableTable};
 
-use super::{Changes, Key, Table, encode, format};
+use super::{Changes, Key, Table, format};
 
 /// More than this is not worth writing twice.
 const MAX_ROW_BYTES: usize = 64 << 10;
@@ -45,7 +45,8 @@ impl Journal {
     }
 
     pub fn take_row(&mut self) -> (Key, Bytes) {
-        let row = (Key(Table::Journal, [self.next_row, 0, 0]), encode(&self.recent));
+        let encoded = postcard::to_extend(&self.recent, Vec::with_capacity(self.recent_bytes));
+        let row = (Key(Table::Journal, [self.next_row, 0, 0]), encoded.expect("rows are plain data").into());
         *self = Self { next_row: self.next_row + 1, ..Self::default() };
         row
     }
