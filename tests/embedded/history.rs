@@ -68,6 +68,14 @@ fn the_log_says_when_events_are_in_memory_only() {
 }
 
 #[test]
+fn a_refusal_for_want_of_room_is_logged_though_some_is_left() {
+    let gateway = start("max_memory_bytes = 100000\nqueues.jobs.subscriptions = ['t']");
+    let statuses = [(); 2].map(|()| gateway.post("/events?topic=t").json(&json!("x".repeat(60_000))).send().status);
+    assert_eq!(statuses, [200, 502]);
+    eventually("the log tells of it", || gateway.logs().contains("refuses publishes"));
+}
+
+#[test]
 fn a_queue_that_nears_its_limit_and_then_blocks_is_logged_and_counted() {
     let gateway = start("queues.jobs = { subscriptions = ['t'], max_bytes = 90000 }");
     let send = || gateway.post("/events?topic=t").json(&json!("x".repeat(9000))).send().status;

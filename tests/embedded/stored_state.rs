@@ -42,6 +42,13 @@ fn a_store_of_format_version_1_opens() {
     gateway.get("/events?topic=unqueued&offset_from=6").send().expect_error(410, "position_expired");
 }
 
+#[test]
+fn a_store_of_format_version_2_opens() {
+    let folder = unpack(include_bytes!("stores/v2.redb.gz"));
+    check_history(folder.path(), "AgEAAAECAPegj7PC_ZgDAAMA");
+    check(folder.path());
+}
+
 fn unpack(store: &[u8]) -> TempDir {
     let folder = TempDir::new().expect("a scratch folder");
     let mut file = File::create(folder.path().join("store.redb")).expect("a new file");

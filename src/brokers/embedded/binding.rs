@@ -168,11 +168,15 @@ impl Flavor for Appender<'_> {
     }
 }
 
-/// FNV-1a of a record's key: it is stored, so it must be the same in every process. Two keys that
-/// collide only wait for each other.
+/// Two keys that collide only wait for each other.
 pub fn key_hash(record: &[u8]) -> Option<u32> {
     let Part::Key(key) = postcard::from_bytes(record.get(LENGTH_BYTES..)?).ok()? else { return None };
-    Some(key.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))
+    Some(stable_hash(key))
+}
+
+/// FNV-1a: what is stored must be the same in every process.
+pub fn stable_hash(bytes: &[u8]) -> u32 {
+    bytes.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 fn write(message: &Message, out: &mut Vec<u8>) {

@@ -80,7 +80,7 @@ impl Client for EmbeddedClient {
         let queue = self.running.hub().queue(group).map_err(BrokerError::NotFound)?;
         let (reply, answer) = oneshot::channel();
         self.running.send(Command::Lag(queue, reply));
-        let mut lags = answer.await.map_err(|_| keeper::stopped())?;
+        let mut lags = answer.await.map_err(|_| keeper::stopped())??;
         if let Some(topic) = topic {
             let selection = Selection { topics: vec![topic.to_owned()], ..Selection::default() };
             super::subscriptions::check(&selection)?;

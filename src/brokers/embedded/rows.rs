@@ -14,8 +14,6 @@ pub type QueueId = u64;
 pub type BlockId = u64;
 
 pub const LOG_STATE: Key = Key(Table::State, [0, 0, 0]);
-/// Holds a [`Watermark`] that lies past every topic that has been forgotten.
-pub const FORGOTTEN: Key = Key(Table::State, [1, 0, 0]);
 
 /// A block of the history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,6 +107,12 @@ impl LogRow {
     }
 }
 
+impl Watermark {
+    pub fn later(self, other: Self) -> Self {
+        Self { offset: self.offset.max(other.offset), sequence: self.sequence.max(other.sequence) }
+    }
+}
+
 impl Entry {
     pub fn held(&self) -> impl Iterator<Item = (usize, &Slot)> {
         self.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.as_ref()?)))
@@ -157,6 +161,10 @@ pub fn log(block: BlockId) -> Key {
 
 pub fn topic_log(topic: usize, block: BlockId) -> Key {
     Key(Table::TopicLogs, [topic as u64, block, 0])
+}
+
+pub fn forgotten(class: u64) -> Key {
+    Key(Table::Forgotten, [class, 0, 0])
 }
 
 pub fn run(epoch: u64) -> Key {

@@ -96,7 +96,7 @@ pub fn check_length(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn first_level(name: &str) -> (&str, Option<&str>) {
+pub fn first_level(name: &str) -> (&str, Option<&str>) {
     name.split_once('/').map_or((name, None), |(level, rest)| (level, Some(rest)))
 }
 

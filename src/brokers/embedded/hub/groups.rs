@@ -62,6 +62,8 @@ impl Hub {
         let (from, floor) = self.locate(&interest.start, &interest.selection, &wanted)?;
         let sequences = from.max(self.history.start())..self.history.end();
         if self.has_disk && !sequences.is_empty() {
+            // It takes room too, and holds retention off until it is done.
+            self.check_room(1).map_err(BrokerError::Refused)?;
             let subscriptions = Subscriptions::of(&interest.selection);
             return Ok(Inheritance::OnDisk(BackfillRow { subscriptions, sequences, floor }));
         }

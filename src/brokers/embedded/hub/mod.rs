@@ -3,6 +3,7 @@
 
 mod admission;
 mod directory;
+mod forgotten;
 mod groups;
 mod history;
 mod limits;
@@ -12,6 +13,7 @@ mod readers;
 mod retention;
 mod topics;
 
+use std::cell::Cell;
 use std::sync::mpsc::Sender;
 
 pub use self::admission::{Published, Receipt, Submission};
@@ -44,6 +46,8 @@ pub struct Hub {
     room: u64,
     /// Bytes that are admitted and that the keeper has not stored yet.
     unwritten: u64,
+    /// Something was refused for want of room, and the keeper has not heard of it yet.
+    has_refused: Cell<bool>,
     has_stopped: bool,
     next_member: u64,
 }
@@ -68,6 +72,7 @@ impl Hub {
             max_memory_bytes: config.max_memory_bytes,
             room: 0,
             unwritten: 0,
+            has_refused: Cell::new(false),
             has_stopped: false,
             next_member: 0,
         }
@@ -114,18 +119,26 @@ impl Hub {
         self.room = room;
     }
 
+    pub fn take_refusal(&self) -> bool {
+        self.has_refused.take()
+    }
+
     /// Refuses every publish from now on. The keeper stops once it has done what came before.
     pub fn stop(&mut self) {
         self.has_stopped = true;
         self.send(Command::Stop);
     }
 
-    pub fn store_room(&self) -> u64 {
+    fn store_room(&self) -> u64 {
         if self.has_stopped { 0 } else { self.room.saturating_sub(self.unwritten) }
     }
 
     fn check_room(&self, bytes: u64) -> Result<(), String> {
-        if bytes > self.store_room() { Err(self.out_of_room()) } else { Ok(()) }
+        if bytes <= self.store_room() {
+            return Ok(());
+        }
+        self.has_refused.set(true);
+        Err(self.out_of_room())
     }
 
     fn out_of_room(&self) -> String {

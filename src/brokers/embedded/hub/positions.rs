@@ -17,31 +17,39 @@ const MAX_MERGED_TOPICS: usize = 1024;
 pub struct Runs {
     /// The sequence at which each began, by its epoch.
     starts: BTreeMap<u64, u64>,
+    /// The epoch of the run before, if the disk did not take the record of this one at its start. This
+    /// run's positions then name both, so that they hold even if it never does.
+    parent: u64,
     lane: Lane,
 }
 
 impl Runs {
     pub fn new(starts: BTreeMap<u64, u64>) -> Self {
-        Self { starts, lane: Lane { topic: "".into(), partition: 0 } }
+        Self { starts, parent: 0, lane: Lane { topic: "".into(), partition: 0 } }
     }
 
     /// The point right before the message `sequence`.
     pub fn mark(&self, sequence: u64) -> Mark {
         let epoch = self.starts.keys().next_back().copied().unwrap_or_default();
-        Mark { lane: self.lane.clone(), cursor: Cursor([epoch, sequence, 0]) }
+        Mark { lane: self.lane.clone(), cursor: Cursor([epoch, sequence, self.parent]) }
     }
 
     fn sequence(&self, position: &Position, end: u64) -> Option<u64> {
-        let &Cursor([epoch, sequence, _]) = position.get(&self.lane)?;
-        self.starts.get(&epoch)?;
-        match self.starts.range((Bound::Excluded(epoch), Bound::Unbounded)).next() {
-            Some((_, &next_run)) => Some(sequence.min(next_run)),
-            None => (sequence <= end).then_some(sequence),
+        let &Cursor([epoch, sequence, parent]) = position.get(&self.lane)?;
+        let next_run =
+            |epoch| self.starts.range((Bound::Excluded(epoch), Bound::Unbounded)).next().map(|(_, &start)| start);
+        if !self.starts.contains_key(&epoch) {
+            return (self.starts.contains_key(&parent) && sequence <= next_run(parent)?).then_some(sequence);
         }
+        next_run(epoch).map_or((sequence <= end).then_some(sequence), |start| Some(sequence.min(start)))
     }
 }
 
 impl Hub {
+    pub fn note_unrecorded_run(&mut self) {
+        self.runs.parent = self.runs.starts.keys().nth_back(1).copied().unwrap_or_default();
+    }
+
     /// Where a subscriber begins. A position has expired only if something is gone that it would have read.
     pub(super) fn locate(
         &self,
@@ -105,7 +113,7 @@ impl Hub {
         is_too_late: impl Fn(Watermark) -> bool,
     ) -> Option<(Option<&str>, Watermark)> {
         let known = self.topics.matching(selection, wanted).into_values();
-        let forgotten = self.topics.forgotten_of(selection).map(|kept| (None, kept));
+        let forgotten = std::iter::once((None, self.topics.forgotten_of(selection)));
         known
             .map(|topic| (Some(&*topic.row.name), topic.row.kept_from))
             .chain(forgotten)

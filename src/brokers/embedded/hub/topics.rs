@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::forgotten::Forgotten;
 use crate::brokers::embedded::rows::{TopicRow, Watermark};
 use crate::brokers::embedded::subscriptions::Index;
 use crate::brokers::embedded::wildcards::literal_prefix;
@@ -19,12 +20,11 @@ pub struct Topics {
     numbers: BTreeMap<Arc<str>, usize>,
     topics: Vec<Topic>,
     max: usize,
-    /// Past all that forgotten topics ever held. A new topic may be one of them, so it starts here.
-    forgotten: Watermark,
+    /// A new topic may be one of these, so it starts past them.
+    forgotten: Forgotten,
     /// The topics by where they ended when they were last looked at, which publishing need not keep up.
     oldest: BTreeSet<(u64, usize)>,
     changed: Vec<usize>,
-    has_forgotten: bool,
 }
 
 pub struct Topic {
@@ -37,20 +37,19 @@ pub struct Topic {
 /// What the store must be told.
 pub struct TopicChanges {
     pub rows: Vec<(usize, TopicRow)>,
-    pub forgotten: Option<Watermark>,
+    pub forgotten: Vec<(u64, Watermark)>,
 }
 
 impl Topics {
-    pub fn new(stored: Vec<TopicRow>, forgotten: Watermark, max: usize) -> Self {
+    pub fn new(stored: Vec<TopicRow>, forgotten: BTreeMap<u64, Watermark>, max: usize) -> Self {
         let topics = stored.iter().enumerate().filter(|(_, row)| !row.name.starts_with(QUEUE_MARK));
         Self {
             oldest: topics.map(|(number, row)| (row.end.sequence, number)).collect(),
             numbers: stored.iter().map(|row| Arc::clone(&row.name)).zip(0..).collect(),
             topics: stored.into_iter().map(|row| Topic { end: row.end, row, has_changed: false }).collect(),
             max,
-            forgotten,
+            forgotten: Forgotten::new(forgotten),
             changed: Vec::new(),
-            has_forgotten: false,
         }
     }
 
@@ -65,7 +64,7 @@ impl Topics {
             return Ok(number);
         }
         if self.count() < self.max {
-            return Ok(self.add(self.topics.len(), name, self.forgotten));
+            return Ok(self.add(self.topics.len(), name, self.forgotten.of(name)));
         }
         let Some(number) = self.take_empty(start, spared) else {
             let reason = format!(
@@ -77,12 +76,8 @@ impl Topics {
         };
         let Topic { row, end, .. } = &self.topics[number];
         self.numbers.remove(&row.name);
-        self.forgotten = Watermark {
-            offset: self.forgotten.offset.max(end.offset),
-            sequence: self.forgotten.sequence.max(row.kept_from.sequence),
-        };
-        self.has_forgotten = true;
-        Ok(self.add(number, name, self.forgotten))
+        self.forgotten.add(&row.name, Watermark { offset: end.offset, sequence: row.kept_from.sequence });
+        Ok(self.add(number, name, self.forgotten.of(name)))
     }
 
     pub fn of_queue(&mut self, queue: &str) -> usize {
@@ -128,10 +123,11 @@ impl Topics {
         topics.map(|(_, &number)| (number, &self.topics[number])).collect()
     }
 
-    /// A point past all that the selection's forgotten topics held, if it may have any.
-    pub fn forgotten_of(&self, selection: &Selection) -> Option<Watermark> {
-        let is_unknown = |name: &String| !self.numbers.contains_key(name.as_str());
-        (common_prefix(selection).is_some() || selection.topics.iter().any(is_unknown)).then_some(self.forgotten)
+    /// A point past all that the selection's forgotten topics may have held.
+    pub fn forgotten_of(&self, selection: &Selection) -> Watermark {
+        let is_unknown = |filter: &&str| literal_prefix(filter).is_some() || !self.numbers.contains_key(*filter);
+        let filters = selection.topics.iter().map(String::as_str).chain(selection.patterns.first().map(|_| ">"));
+        filters.filter(is_unknown).map(|filter| self.forgotten.of(filter)).fold(Watermark::default(), Watermark::later)
     }
 
     pub fn take_changes(&mut self) -> TopicChanges {
@@ -140,10 +136,7 @@ impl Topics {
             topic.has_changed = false;
             (number, topic.row.clone())
         });
-        TopicChanges {
-            rows: rows.collect(),
-            forgotten: std::mem::take(&mut self.has_forgotten).then_some(self.forgotten),
-        }
+        TopicChanges { rows: rows.collect(), forgotten: self.forgotten.take_changes() }
     }
 
     /// A topic that holds nothing, if there is one.

@@ -3,10 +3,9 @@
 
 use std::collections::VecDeque;
 
-use tokio::sync::oneshot;
-
+use super::command::LagReply;
 use super::{Inheritance, Keeper};
-use crate::brokers::Lag;
+use crate::brokers::BrokerError;
 use crate::brokers::embedded::hub::Past;
 use crate::brokers::embedded::log::Replay;
 use crate::brokers::embedded::rows::{self, BackfillRow, QueueId};
@@ -22,7 +21,8 @@ pub struct Backfill {
     row: BackfillRow,
     replay: Option<Replay>,
     /// The lag is not known before the end.
-    askers: Vec<oneshot::Sender<Vec<Lag>>>,
+    askers: Vec<LagReply>,
+    has_stalled: bool,
 }
 
 impl Keeper {
@@ -54,13 +54,13 @@ impl Keeper {
         Ok(())
     }
 
-    pub(super) fn tell_lag(&mut self, queue: QueueId, reply: oneshot::Sender<Vec<Lag>>) {
+    pub(super) fn tell_lag(&mut self, queue: QueueId, reply: LagReply) {
         match self.backfills.iter_mut().find(|backfill| backfill.queue == queue) {
             Some(backfill) => {
                 backfill.askers.retain(|asker| !asker.is_closed());
                 backfill.askers.push(reply);
             }
-            None => drop(reply.send(self.queues.lag(queue))),
+            None => drop(reply.send(Ok(self.queues.lag(queue)))),
         }
     }
 
@@ -76,7 +76,10 @@ impl Keeper {
         // On a full disk a queue gets more only once it has nothing else to deliver.
         let has_room = self.room() > 0;
         let due = self.backfills.iter().position(|backfill| has_room || self.queues.is_empty_so_far(backfill.queue));
-        let Some(mut backfill) = due.and_then(|due| self.backfills.remove(due)) else { return Ok(false) };
+        let Some(mut backfill) = due.and_then(|due| self.backfills.remove(due)) else {
+            self.tell_of_stalls();
+            return Ok(false);
+        };
         let stepped = self.step(&mut backfill, now);
         if backfill.row.sequences.is_empty() {
             self.end_backfill(backfill);
@@ -86,9 +89,22 @@ impl Keeper {
         stepped.map(|()| !self.backfills.is_empty())
     }
 
+    fn tell_of_stalls(&mut self) {
+        const STALLED: &str = "the group is still taking in the history, and the disk has no room for that";
+        for backfill in &mut self.backfills {
+            if !std::mem::replace(&mut backfill.has_stalled, true) {
+                let group = &self.queues.profile(backfill.queue).name;
+                tracing::warn!(?group, "{STALLED}; retention waits until the group is read or there is space");
+            }
+            for asker in backfill.askers.drain(..) {
+                let _ = asker.send(Err(BrokerError::Unavailable(STALLED.to_owned())));
+            }
+        }
+    }
+
     fn begin_backfill(&mut self, queue: QueueId, row: BackfillRow) {
         self.queues.hold_back_from(queue, Some(0));
-        self.backfills.push_back(Backfill { queue, row, replay: None, askers: Vec::new() });
+        self.backfills.push_back(Backfill { queue, row, replay: None, askers: Vec::new(), has_stalled: false });
     }
 
     fn step(&mut self, backfill: &mut Backfill, now: i64) -> Result<(), StoreError> {

@@ -19,7 +19,7 @@ pub enum Command {
     Ack(Acknowledgement),
     Nack(MemberId, Vec<Tag>),
     Leave(MemberId, Option<Done>),
-    Lag(QueueId, oneshot::Sender<Vec<Lag>>),
+    Lag(QueueId, LagReply),
     Stop,
 }
 
@@ -50,6 +50,7 @@ pub enum Inheritance {
     OnDisk(BackfillRow),
 }
 
+pub type LagReply = oneshot::Sender<Result<Vec<Lag>, BrokerError>>;
 pub type Done = oneshot::Sender<Result<(), BrokerError>>;
 pub type Confirmation = oneshot::Receiver<Result<(), BrokerError>>;
 

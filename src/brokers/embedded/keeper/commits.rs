@@ -82,14 +82,12 @@ impl Keeper {
         }
         let (changes, store) = (self.hub.lock().topic_changes(), &mut self.queues.store);
         changes.rows.iter().for_each(|(topic, row)| store.put_encoded(rows::topic(*topic), row));
-        changes.forgotten.iter().for_each(|forgotten| store.put_encoded(rows::FORGOTTEN, forgotten));
+        changes.forgotten.iter().for_each(|(class, end)| store.put_encoded(rows::forgotten(*class), end));
         let began = Instant::now();
         let committed = how(store);
         self.upkeep.note_commit(&committed, began.elapsed());
-        match &committed {
-            Ok(()) if self.queues.store.is_committed() => self.hub.lock().note_committed(self.log.end()),
-            Err(error) if error.is_disk_full() => self.note_full_disk(),
-            _ => {}
+        if committed.is_ok() && self.queues.store.is_committed() {
+            self.hub.lock().note_committed(self.log.end());
         }
         committed
     }

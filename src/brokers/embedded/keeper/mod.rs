@@ -84,6 +84,7 @@ impl Keeper {
             if is_tick {
                 let held = self.held_bytes();
                 self.upkeep.tend(&mut self.queues.store, held);
+                self.reclaim();
                 self.watch_pressure();
             }
             let is_filling = self.attempt(Self::backfill);

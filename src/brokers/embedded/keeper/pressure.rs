@@ -115,10 +115,11 @@ impl Keeper {
         }
 
         let (room, has_disk) = (self.room(), self.queues.store.disk().is_some());
+        let has_refused = self.hub.lock().take_refusal();
         let level = match has_disk {
-            _ if room < FULL_BYTES => Level::Reached,
+            _ if has_refused || room < FULL_BYTES => Level::Reached,
             true if self.space.is_very_short() => Level::Near,
-            true if self.space.was_short() => Level::Between,
+            true if self.space.is_short() => Level::Between,
             true => Level::Clear,
             false => Level::of(1.0 - room as f64 / self.pressure.max_memory_bytes as f64),
         };
@@ -143,7 +144,7 @@ impl Keeper {
             gauge("queues_near_limit", "Queues and groups that hold 80% of their max_bytes, or block.", near.into()),
             gauge("queues_blocking", "Queues and groups for whose sake publishes are refused.", blocking.into()),
             gauge("fullest_queue_ratio", "The greatest share of its max_bytes that a queue holds.", fullest),
-            gauge("store_room_bytes", "How many more bytes of events the store takes now.", room as f64),
+            gauge("store_room_bytes", "How many bytes of events the store would admit now.", room as f64),
             gauge("history_bytes", "What the history takes on disk, or in memory without one.", history_bytes as f64),
             gauge("topics", "What counts towards max_topics.", topics as f64),
         ];

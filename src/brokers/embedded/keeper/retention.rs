@@ -19,13 +19,19 @@ pub struct Retention {
     max_bytes: u64,
     /// Where the newest writes begin. Only their age takes them.
     newest: u64,
+    /// The last step took something.
+    is_under_way: bool,
     next_warning: Instant,
 }
 
 impl Retention {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, log_end: u64) -> Self {
         let (max_ms, max_bytes) = (config.retention_ms, config.retention_bytes);
-        Self { max_ms, max_bytes, newest: u64::MAX, next_warning: Instant::now() }
+        Self { max_ms, max_bytes, newest: log_end.saturating_sub(1), is_under_way: false, next_warning: Instant::now() }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.is_under_way
     }
 
     pub fn spare_from(&mut self, sequence: u64) {
@@ -36,11 +42,16 @@ impl Retention {
 impl Keeper {
     pub(super) fn is_far_over_retention(&self) -> bool {
         let slack = MAX_SLACK_BYTES.min(self.retention.max_bytes / 64);
-        self.log.disk_bytes() > self.retention.max_bytes.saturating_add(slack) || self.space.was_short()
+        self.log.disk_bytes() > self.retention.max_bytes.saturating_add(slack) || self.space.is_short()
     }
 
     /// Takes one step, and says whether there is more to do.
     pub(super) fn retain(&mut self, now: i64) -> Result<bool, StoreError> {
+        self.retention.is_under_way = self.drop_oldest(now)?;
+        Ok(self.retention.is_under_way)
+    }
+
+    fn drop_oldest(&mut self, now: i64) -> Result<bool, StoreError> {
         let oldest_ms = now.saturating_sub_unsigned(self.retention.max_ms);
         self.hub.lock().expire_tail(oldest_ms);
         if self.queues.store.disk().is_none() || self.upkeep.is_failing() {
@@ -64,7 +75,8 @@ impl Keeper {
         let mut due = self.log.oldest(&self.queues.store, limit)?;
         let mut bytes = 0;
         let count = due.iter().take_while(|row| {
-            let is_due = row.label.time_ms < oldest_ms || (bytes < excess && row.sequence < self.retention.newest);
+            let is_due =
+                row.label.time_ms < oldest_ms || (bytes < excess && row.end().sequence <= self.retention.newest);
             let fits = bytes < STEP_BYTES;
             bytes += row.disk_bytes();
             is_due && fits

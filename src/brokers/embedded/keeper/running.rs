@@ -44,10 +44,10 @@ impl Running {
         let hub = Arc::new(Mutex::new(Hub::new(config, restored_log, restored_queues, commands.clone(), has_disk)));
         let mut keeper = Keeper {
             queues,
+            retention: Retention::new(config, log.end()),
             log,
             hub: Arc::clone(&hub),
             backfills: Backfills::new(),
-            retention: Retention::new(config),
             space: SpaceWatch::new(config.max_memory_bytes),
             pressure: Pressure::new(config),
             upkeep: Upkeep::new(),
@@ -57,11 +57,14 @@ impl Running {
             waiting: Vec::new(),
             new_groups: Vec::new(),
             wants_sync: false,
-            // This run is on record before it gives out a position.
             wants_commit: true,
         };
         keeper.restore_backfills()?;
         keeper.settle();
+        if keeper.upkeep.is_failing() {
+            hub.lock().note_unrecorded_run();
+        }
+        keeper.queues.store.keep_ballast();
         keeper.watch_pressure();
         let gauges = Arc::clone(&keeper.pressure.gauges);
         let (is_alive, alive) = watch::channel(());

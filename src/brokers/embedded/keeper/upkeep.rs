@@ -71,8 +71,7 @@ impl Upkeep {
             self.quiet = (disk.commits(), Some(began + CHECKPOINT_AFTER));
         }
         if began >= self.next_compaction && self.is_worth_compacting(file, held) {
-            let compacted = store.compact();
-            self.note_commit(&compacted, began.elapsed());
+            self.compact(store);
             self.compacted = (store.disk().map_or(0, Disk::taken_bytes), held);
             self.next_compaction = Instant::now() + COMPACT_EVERY.max(20 * began.elapsed());
         } else if file >= CHECKPOINT_FROM_BYTES && self.quiet.1.is_some_and(|due| began >= due) {
@@ -80,6 +79,14 @@ impl Upkeep {
             self.note_commit(&checkpointed, began.elapsed());
             self.quiet = (store.disk().map_or(0, Disk::commits), None);
         }
+        store.keep_ballast();
+    }
+
+    /// Stops everything else, for a time that grows with what the file holds.
+    pub fn compact(&mut self, store: &mut Store) {
+        let began = Instant::now();
+        let compacted = store.compact();
+        self.note_commit(&compacted, began.elapsed());
     }
 
     /// Freed pages are reused in any case; compaction gives them back when most of the file is free.

@@ -6,6 +6,8 @@ mod replay;
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
+
 pub use self::replay::{Page, Replay, Sources};
 use super::queues::Parcel;
 use super::rows::{self, BlockId, LogRow, LogState, TopicRow, Watermark};
@@ -24,7 +26,7 @@ pub struct Log {
 pub struct RestoredLog {
     /// By the number of the topic.
     pub topics: Vec<TopicRow>,
-    pub forgotten: Watermark,
+    pub forgotten: BTreeMap<u64, Watermark>,
     /// The sequence at which each run began, by its epoch. The last is this one.
     pub runs: BTreeMap<u64, u64>,
     pub start: u64,
@@ -35,15 +37,8 @@ impl Log {
     /// Begins a new run.
     pub fn restore(store: &mut Store, now_us: u64) -> Result<(Self, RestoredLog), StoreError> {
         let log = Self { state: store.get_or_default(rows::LOG_STATE)?, first_block: 0 };
-        let (mut topics, mut runs, end) = (Vec::new(), BTreeMap::new(), log.end());
-        store.visit(Table::Topics, |_, _, row| {
-            topics.push(row);
-            Ok(())
-        })?;
-        store.visit(Table::Runs, |_, key, sequence| {
-            runs.insert(key.1[0], sequence);
-            Ok(())
-        })?;
+        let topics = numbered(store, Table::Topics)?.into_values().collect();
+        let (mut runs, end): (BTreeMap<u64, u64>, _) = (numbered(store, Table::Runs)?, log.end());
         let epoch = runs.keys().next_back().map_or(now_us, |last| now_us.max(last + 1));
         runs.insert(epoch, end);
         store.put_encoded(rows::run(epoch), &end);
@@ -53,7 +48,7 @@ impl Log {
             store.remove(rows::run(oldest));
         }
         let start = log.oldest(store, 1)?.first().map_or(end, |row| row.sequence);
-        Ok((log, RestoredLog { topics, forgotten: store.get_or_default(rows::FORGOTTEN)?, runs, start, end }))
+        Ok((log, RestoredLog { topics, forgotten: numbered(store, Table::Forgotten)?, runs, start, end }))
     }
 
     /// The sequence after the last message that was written, even if that was withdrawn.
@@ -112,4 +107,13 @@ impl Log {
             store.remove(rows::block(row.block));
         }
     }
+}
+
+fn numbered<T: DeserializeOwned>(store: &mut Store, table: Table) -> Result<BTreeMap<u64, T>, StoreError> {
+    let mut rows = BTreeMap::new();
+    store.visit(table, |_, key, row| {
+        rows.insert(key.1[0], row);
+        Ok(())
+    })?;
+    Ok(rows)
 }

@@ -1,4 +1,4 @@
-//! The data directory: one redb file, and a lock.
+//! The data directory: one redb file, a lock, and ballast.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use redb::{Builder, Database, RepairSession};
 
+use super::ballast::Ballast;
 use super::volume::{FileSystem, Space, Volume};
 use super::{Changes, Committed, Key, StoreError, Table, format, journal};
 
@@ -20,6 +21,7 @@ pub struct Disk {
     folder: PathBuf,
     /// redb's own lock would lapse while the database is closed.
     lock: File,
+    ballast: Ballast,
     commits: u64,
 }
 
@@ -36,7 +38,9 @@ impl Disk {
             TryLockError::WouldBlock => StoreError::InUse(folder.to_owned()),
             TryLockError::Error(error) => cannot_open(error.into()),
         })?;
-        let disk = Self { committed: Committed::default(), volume, folder: folder.to_owned(), lock, commits: 0 };
+        let ballast = Ballast::new(create(&folder.join("store.reserve")).map_err(|error| cannot_open(error.into()))?);
+        let disk =
+            Self { committed: Committed::default(), volume, folder: folder.to_owned(), lock, ballast, commits: 0 };
         match disk.load().map_err(cannot_open)? {
             found if found > format::VERSION => {
                 Err(StoreError::NewerFormat { folder: folder.to_owned(), found, supported: format::VERSION })
@@ -61,6 +65,12 @@ impl Disk {
 
     pub fn space(&self) -> Option<Space> {
         self.volume.space(&self.lock)
+    }
+
+    pub(super) fn keep_ballast(&mut self) {
+        if let Some(space) = self.space() {
+            self.ballast.keep(self.taken_bytes(), space);
+        }
     }
 
     pub(super) fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
@@ -94,11 +104,13 @@ impl Disk {
         Ok(changed?)
     }
 
-    fn reopen(&self) -> Result<(), redb::Error> {
-        *self.committed.database.write() = None;
-        let database = self.open_database()?;
+    /// Replays wait meanwhile.
+    fn reopen(&mut self) -> Result<(), redb::Error> {
+        self.ballast.release();
+        let mut database = self.committed.database.write();
+        *database = None;
+        *database = Some(self.open_database()?);
         self.committed.read_has_failed.store(false, Relaxed);
-        *self.committed.database.write() = Some(database);
         Ok(())
     }
 

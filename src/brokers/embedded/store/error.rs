@@ -29,12 +29,6 @@ pub enum StoreError {
     NoThread(io::Error),
 }
 
-impl StoreError {
-    pub fn is_disk_full(&self) -> bool {
-        matches!(self, Self::Failed(redb::Error::Io(error)) if error.kind() == io::ErrorKind::StorageFull)
-    }
-}
-
 impl From<StoreError> for BrokerError {
     fn from(error: StoreError) -> Self {
         Self::Unavailable(error.to_string())

@@ -42,6 +42,7 @@ pub fn definition(table: Table) -> Definition {
         Table::TopicLogs => "topic_logs",
         Table::Runs => "runs",
         Table::Backfills => "backfills",
+        Table::Forgotten => "forgotten",
         Table::State => "state",
         Table::Journal => "journal",
     })

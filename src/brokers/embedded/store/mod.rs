@@ -3,6 +3,7 @@
 //! A change cannot fail. It stays in memory until a commit has taken it, so a failed commit forgets
 //! nothing, and without a disk it stays there for good.
 
+mod ballast;
 mod disk;
 mod error;
 mod format;
@@ -55,10 +56,12 @@ pub enum Table {
     Runs,
     /// Queue → what it has yet to take in from the history.
     Backfills,
-    /// Single rows.
+    /// One row: the log's end and size.
     State,
     /// A number → changes that the other tables do not have yet.
     Journal,
+    /// A class of topic names → a point past all that its forgotten topics held.
+    Forgotten,
 }
 
 /// A table, and the numbers that it lists, padded with zeros.
@@ -76,7 +79,7 @@ pub struct Store {
 }
 
 impl Table {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self::Blocks,
         Self::Matches,
         Self::Entries,
@@ -89,6 +92,7 @@ impl Table {
         Self::Backfills,
         Self::State,
         Self::Journal,
+        Self::Forgotten,
     ];
 
     pub fn all(self) -> RangeInclusive<Key> {
@@ -210,6 +214,10 @@ impl Store {
     /// Whatever can wait for the next commit should.
     pub fn is_congested(&self) -> bool {
         self.disk.is_some() && self.changed_bytes >= CONGESTED_BYTES
+    }
+
+    pub fn keep_ballast(&mut self) {
+        self.disk.iter_mut().for_each(Disk::keep_ballast);
     }
 
     pub fn disk(&self) -> Option<&Disk> {

@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
@@ -57,14 +57,25 @@ impl FaultyDisk {
         self.folder.path().join("store.redb")
     }
 
+    /// By the store and its ballast.
     pub fn taken(&self) -> u64 {
-        fs::metadata(self.file()).unwrap().blocks() * 512
+        fs::read_dir(self.folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().blocks() * 512).sum()
+    }
+
+    /// Other files take all that is left of a disk of `total` bytes.
+    pub fn fill_up(&self, total: u64) {
+        let others = total - self.taken();
+        self.with(|faults| faults.size = Some((total, others)));
     }
 
     /// What a killed process would leave.
     pub fn snapshot(&self) -> Self {
         let copy = Self::new();
-        self.with(|_| fs::copy(self.file(), copy.file()).unwrap());
+        self.with(|_| {
+            for name in ["store.redb", "store.reserve"] {
+                copy_with_holes(&self.folder.path().join(name), &copy.folder.path().join(name));
+            }
+        });
         copy
     }
 
@@ -89,6 +100,11 @@ impl Volume for FaultyDisk {
 }
 
 impl Backend {
+    fn has_hole(&self, offset: u64, bytes: u64) -> bool {
+        let hole = rustix::fs::seek(File::open(self.disk.file()).unwrap(), rustix::fs::SeekFrom::Hole(offset));
+        !hole.is_ok_and(|hole| hole >= offset + bytes)
+    }
+
     fn count_write(&self) -> io::Result<()> {
         let left = self.disk.with(|faults| {
             let left = faults.writes_left;
@@ -134,11 +150,28 @@ impl StorageBackend for Backend {
         if self.disk.with(|faults| faults.full_at).is_some_and(|end| offset + data.len() as u64 > end) {
             return Err(io::ErrorKind::StorageFull.into());
         }
+        if let Some((total, others)) = self.disk.with(|faults| faults.size)
+            && others + self.disk.taken() + data.len() as u64 > total
+            && self.has_hole(offset, data.len() as u64)
+        {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         self.count_write()?;
         self.file.write(offset, data)
     }
 
     fn close(&self) -> io::Result<()> {
         self.file.close()
+    }
+}
+
+fn copy_with_holes(from: &Path, to: &Path) {
+    let (bytes, to_file) = (fs::read(from).unwrap(), File::create(to).unwrap());
+    let is_ballast = from.ends_with("store.reserve");
+    to_file.set_len(bytes.len() as u64).unwrap();
+    for (page, offset) in bytes.chunks(4096).zip((0..).step_by(4096)) {
+        if is_ballast || page != &[0; 4096][..page.len()] {
+            to_file.write_all_at(page, offset).unwrap();
+        }
     }
 }

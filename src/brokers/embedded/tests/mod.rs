@@ -3,6 +3,7 @@
 mod backfill;
 mod expiry;
 mod faulty_disk;
+mod full_disk;
 mod migration;
 mod model;
 mod positions;
@@ -134,6 +135,19 @@ async fn store_all(client: &EmbeddedClient, topic: &str, payloads: &[String]) {
     for some in payloads.chunks(100) {
         store(client, batch(topic, &Vec::from_iter(some.iter().map(String::as_str)))).await;
     }
+}
+
+const MIB: u64 = 1 << 20;
+
+async fn history(broker: &EmbeddedClient, topic: &str) -> Vec<String> {
+    replay(broker, &[topic], Start::Earliest).await.unwrap()
+}
+
+/// The offset that a new event of `topic` gets.
+async fn next_offset(broker: &EmbeddedClient, topic: &str) -> Option<u64> {
+    let Outcome::Stored(details) = broker.publish(batch(topic, &[topic])).await.remove(0) else { return None };
+    let details = format!("{{{}}}", str::from_utf8(details.members()).unwrap().trim_matches(','));
+    serde_json::from_str::<serde_json::Value>(&details).unwrap()["offset"].as_u64()
 }
 
 fn payloads(deliveries: &[Delivery]) -> Vec<&str> {
