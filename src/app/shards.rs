@@ -1,8 +1,10 @@
 //! The shard threads: each has a core, a runtime, its own listeners and its own broker thread.
 
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, select_all};
 use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder};
@@ -17,6 +19,9 @@ use crate::http::{self, Listener, Server};
 
 const IO_URING: &str = "io-uring";
 const EPOLL: &str = "epoll";
+/// The kernel tears down the io_uring of a process that has ended in the background, and holds its port until then.
+const PORT_PATIENCE: Duration = Duration::from_secs(3);
+const PORT_RETRY: Duration = Duration::from_millis(10);
 
 pub struct Shards {
     orders: Vec<mpsc::UnboundedSender<Order>>,
@@ -70,7 +75,15 @@ pub fn choose_driver(wanted: Driver) -> Result<&'static str, Error> {
 
 impl Entrance {
     pub fn bind(address: SocketAddr, shards: usize, config: http::Config) -> Result<Self, Error> {
-        let (address, listeners) = http::bind(address, shards).map_err(|error| Error::Listen(address, error))?;
+        let deadline = Instant::now() + PORT_PATIENCE;
+        let (address, listeners) = loop {
+            match http::bind(address, shards) {
+                Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
+                    std::thread::sleep(PORT_RETRY);
+                }
+                bound => break bound.map_err(|error| Error::Listen(address, error))?,
+            }
+        };
         Ok(Self { address, server: Server::new(config), listeners })
     }
 

@@ -11,7 +11,15 @@ const IN_NO_PATH: &AsciiSet = &with(IN_NO_URI, b"[]%#?");
 
 #[inline]
 pub fn is_reference(text: &str) -> bool {
-    parse(text).is_some()
+    is_plain_path(text) || parse(text).is_some()
+}
+
+/// Most sources are, and parsing them takes 2% of the CPU of `loadtest ingest`.
+#[inline]
+fn is_plain_path(text: &str) -> bool {
+    // With no early exit, the loop is vectorised.
+    let is_plain = |byte: u8| matches!(byte, b'-'..=b'9' | b'A'..=b'Z' | b'a'..=b'z');
+    !text.starts_with("//") && text.bytes().fold(true, |all, byte| all & is_plain(byte))
 }
 
 /// The JavaScript SDK wants something behind the scheme.

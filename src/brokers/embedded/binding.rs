@@ -201,9 +201,9 @@ fn write(message: &Message, out: &mut Vec<u8>) {
     out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
 }
 
-#[inline]
+#[inline(always)]
 fn put(part: &Part<'_>, out: &mut Vec<u8>) {
-    postcard::serialize_with_flavor(part, Appender(out)).expect("writing to memory cannot fail");
+    part.serialize(&mut postcard::Serializer { output: Appender(out) }).expect("writing to memory cannot fail");
 }
 
 fn read(record: &Bytes) -> postcard::Result<Message> {

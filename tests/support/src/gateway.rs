@@ -176,8 +176,6 @@ impl Gateway {
     pub fn restart(&mut self) {
         self.kill();
         let launch = self.launch.clone().env("SLUICEGATE_LISTEN", self.address.to_string());
-        // The kernel tears an io_uring down in the background, and holds the listener until then.
-        eventually("the port is free", || std::net::TcpListener::bind(self.address).is_ok());
         match run(&launch, self.dir.path()) {
             Ok((child, address)) => (self.child, self.address) = (child, address),
             Err(exit) => panic!("the gateway did not start again ({})", exit.status),
