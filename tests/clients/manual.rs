@@ -49,9 +49,10 @@ pub fn expect_as_shown(printed: &str, shown: &str) {
 }
 
 #[track_caller]
-pub fn check_readme_example(gateway: SocketAddr) {
+pub fn check_readme_example(gateway: SocketAddr, has_data_dir: bool) {
     let printed = printed_by(&block("README.md", "sh", "curl "), gateway, &std::env::temp_dir());
-    expect_as_shown(&printed, &block("README.md", "json", "published"));
+    let shown = block("README.md", "json", "published");
+    expect_as_shown(&printed, &shown.replace(r#""persisted":false"#, &format!(r#""persisted":{has_data_dir}"#)));
     let lines = json_lines(&printed);
     assert_eq!(lines[0]["id"], lines[1]["id"]);
 }

@@ -59,7 +59,7 @@ fn check_installation(prefix: &Path, config: &Path) {
     let mut command = Command::new(&binary);
     command.args(["--listen", "127.0.0.1:0", "--shards", "1", "--data-dir", "data"]).env("SLUICEGATE_CONFIG", config);
     let mut gateway = Program::start(command.current_dir(prefix));
-    check_readme_example(gateway.read_line().strip_prefix("listening on http://").unwrap().parse().unwrap());
+    check_readme_example(gateway.read_line().strip_prefix("listening on http://").unwrap().parse().unwrap(), true);
 
     let complete = "source share/bash-completion/completions/sluicegate; complete -p sluicegate";
     output(Command::new("bash").args(["-ec", complete]).current_dir(prefix));

@@ -16,7 +16,7 @@ const RECIPES: &str = "docs/recipes.md";
 #[test]
 #[ignore = "needs curl"]
 fn the_readme_example_publishes_and_consumes() {
-    check_readme_example(Gateway::start().address());
+    check_readme_example(Gateway::start().address(), false);
 }
 
 #[test]
