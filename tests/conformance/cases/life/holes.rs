@@ -91,7 +91,8 @@ fn link_breaks(direct: &Rig, usage: Usage) {
     let _listener = (usage == Usage::Broadcast).then(|| direct.subscribe(&place, ""));
     relay.cut();
     rig.gateway.wait_not_ready();
-    direct.publish(&place, 1..3);
+    // RabbitMQ rejects an event that meets the cut stream's queue as it goes.
+    publish_until_stored(direct, &place, 1..3);
     relay.heal();
     Awaited::in_any_order(1..3).expect_no_silent_gap(&mut subscriber);
 }
