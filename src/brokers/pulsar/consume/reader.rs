@@ -68,6 +68,10 @@ impl Reader {
         let listener = Rc::downgrade(&reader);
         let Some((handle, start)) = retry(|| reader.target.begin(begin, &listener)).await? else { return Ok(None) };
         let received = cursor::before(cursor::entry_at(start));
+        if reader.in_group() {
+            // Pulsar may not tell a group twice that a terminated topic has ended, but it does after any acknowledgement.
+            send_ack(&handle, AckType::Individual, Vec::new(), None);
+        }
         let is_at_end = reader.state.borrow().is_at_end;
         let link = Link::Attached(handle);
         reader.state.replace(State { link, received, unpacked: start, is_at_end, ..State::default() });
