@@ -81,14 +81,14 @@ impl Keeper {
             is_expiring = is_expiring && self.attempt(|keeper, now| keeper.queues.expire(now));
             is_retaining = is_retaining && self.attempt(Self::retain);
             self.settle();
+            let is_filling = self.attempt(Self::backfill);
+            let has_more = self.attempt(|keeper, now| keeper.queues.serve(now));
             if is_tick {
                 let held = self.held_bytes();
                 self.upkeep.tend(&mut self.queues.store, held);
                 self.reclaim();
                 self.watch_pressure();
             }
-            let is_filling = self.attempt(Self::backfill);
-            let has_more = self.attempt(|keeper, now| keeper.queues.serve(now));
             is_busy = (has_more || is_expiring || is_retaining || is_filling) && !self.upkeep.is_resting();
         }
     }

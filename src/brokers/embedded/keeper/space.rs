@@ -91,6 +91,7 @@ impl Keeper {
         let (taken, held, began) = (self.taken_bytes(), self.held_bytes(), Instant::now());
         if (self.space.is_reclaiming && self.retention.is_under_way())
             || self.upkeep.is_failing()
+            || !self.queues.store.is_committed()
             || began < self.space.next_reclaim
             || self.space.fruitless_at.is_some_and(|then| held + (then / 4).min(seen.headroom) >= then)
         {

@@ -70,7 +70,8 @@ impl Upkeep {
         if disk.commits() != self.quiet.0 {
             self.quiet = (disk.commits(), Some(began + CHECKPOINT_AFTER));
         }
-        if began >= self.next_compaction && self.is_worth_compacting(file, held) {
+        // Deletions that are not committed have left `held`, but not the file.
+        if began >= self.next_compaction && store.is_committed() && self.is_worth_compacting(file, held) {
             self.compact(store);
             self.compacted = (store.disk().map_or(0, Disk::taken_bytes), held);
             self.next_compaction = Instant::now() + COMPACT_EVERY.max(20 * began.elapsed());
