@@ -33,9 +33,9 @@ fn frames_that_cross_the_close_are_published_unless_their_sender_can_tell() {
     let mut reader = gateway.subscribe(Transport::Ndjson, "/events/out");
     for (options, number) in [("publish_results=true", 100), ("control=true", 101), ("", 0)] {
         let mut socket =
-            gateway.subscribe(Transport::WebSocket, &format!("/events/in?take=0&publish_topic=out&{options}"));
-        // The close frame has come, and the client has not read it.
-        socket.websocket().get_ref().peek(&mut [0]).unwrap();
+            gateway.subscribe(Transport::WebSocket, &format!("/events/in?duration=700&publish_topic=out&{options}"));
+        // The close frame has come, and the client has not read it. Sent at once, it could be read with the handshake.
+        assert_eq!(socket.websocket().get_ref().peek(&mut [0]).unwrap(), 1);
         socket.send_text(&json!({"n": number}).to_string());
         assert_eq!(socket.read_to_end(), (Vec::new(), End::Complete));
     }
