@@ -16,7 +16,7 @@ fn through_a_relay() -> (Relay, Gateway) {
 
 #[test]
 #[ignore = "needs Pulsar"]
-fn unloads_under_traffic_cause_no_gap_and_no_repeat() {
+fn unloads_under_traffic_cause_no_gap_and_repeat_only_in_groups() {
     let (gateway, topic) = (gateway(), retained_topic());
     let options = ["", "group=shared&delivery=at-least-once", "group=one&subscription_type=exclusive"];
     let subscribers = options.map(|options| subscribe(&gateway, &topic, options));
@@ -39,7 +39,12 @@ fn unloads_under_traffic_cause_no_gap_and_no_repeat() {
     });
 
     for (mut subscriber, options) in subscribers.into_iter().zip(options) {
-        let read = Vec::from_iter((0..).map(|_| numbers(&[subscriber.event()])[0]).take_while(|&n| n != last));
+        let mut read = Vec::from_iter((0..).map(|_| numbers(&[subscriber.event()])[0]).take_while(|&n| n != last));
+        if options.starts_with("group") {
+            // After a move, Pulsar can send a group again what it had acknowledged just before.
+            let mut seen = std::collections::BTreeSet::new();
+            read.retain(|&n| seen.insert(n));
+        }
         assert!(read.is_sorted_by(|a, b| a < b), "{options}: a repeat or a change of order in {read:?}");
         for (n, result) in results.iter().enumerate().filter(|(_, result)| result["maybe_published"] != true) {
             assert_eq!(result["published"], read.binary_search(&(n as u64)).is_ok(), "{options}: {n} had {result}");
