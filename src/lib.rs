@@ -21,6 +21,7 @@ pub mod internals {
     pub use crate::api::consume::websocket::lookalike::reads_as_notice;
     pub use crate::api::ingest::attributes::given as given_attributes;
     pub use crate::api::ingest::envelope::Envelope;
+    pub use crate::api::options::FrameTopic;
     pub use crate::api::options::{GivenOptions, Resolver};
     pub use crate::api::route::{AllowedTopics, PathPattern, Route, Template, Variables};
     pub use crate::api::{ApiError, CallLimits, Transport};

@@ -136,6 +136,11 @@ impl Selection {
         self.topics.len() + self.patterns.len() + self.partitions.len()
     }
 
+    /// The topics that it names, whole or by a partition.
+    pub fn named_topics(&self) -> impl Iterator<Item = &str> {
+        self.topics.iter().chain(self.partitions.iter().map(|partition| &partition.topic)).map(String::as_str)
+    }
+
     /// Whether a pattern brings in this topic.
     pub fn matches_pattern(&self, topic: &str) -> bool {
         self.patterns.iter().any(|pattern| pattern.matches(topic)) && self.scope.allows(topic)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::api::options::LONGEST_WAIT;
+use crate::api::options::{FrameTopic, LONGEST_WAIT};
 use crate::api::{ApiError, Grant};
 use crate::brokers::{NamedPartition, Pattern, Selection};
 use crate::engine::{Change, Control};
@@ -82,9 +82,12 @@ impl Command {
             .map(|_| Err(malformed(ApiError::bad_request(format!("`{name}` stands beside other keys: {advice}")))))
     }
 
-    /// For text that is no command, on a socket without a `publish_topic`: the error, if the text was probably meant
-    /// as one. From a client that `acknowledges` and would publish where it reads, all but a structured event was.
-    pub fn mistaken(text: &[u8], acknowledges: bool, publishes_elsewhere: bool) -> Option<Malformed> {
+    /// For text that is no command: the error, if the text was probably meant as one. From a client that
+    /// `acknowledges` and would publish where it reads, all but a structured event was.
+    pub fn mistaken(text: &[u8], acknowledges: bool, frame_topic: FrameTopic) -> Option<Malformed> {
+        if frame_topic == FrameTopic::Named {
+            return None;
+        }
         let text = str::from_utf8(text).ok()?.trim_start_matches('\u{feff}');
         let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
         let meant = members.first_key_value().filter(|_| members.len() == 1).and_then(|(key, value)| {
@@ -92,7 +95,8 @@ impl Command {
             let mut names = NAMES.into_iter().filter(|name| acknowledges || !ACKNOWLEDGING.contains(name));
             names.find(|name| is_a_slip_away(key, name) && Self::read(name, value.get(), None).is_ok())
         });
-        if members.contains_key("specversion") || meant.is_none() && (publishes_elsewhere || !acknowledges) {
+        let may_be_data = frame_topic == FrameTopic::Unread || !acknowledges;
+        if members.contains_key("specversion") || meant.is_none() && may_be_data {
             return None;
         }
         let hint = meant.map_or_else(|| format!("those are {}", NAMES.join(", ")), |name| format!("is it `{name}`?"));

@@ -24,7 +24,7 @@ pub use group_filters::settle_group_filters;
 pub use groups::{tenants_share_groups, tenants_share_topics};
 pub use push::push_plan;
 pub use resolve::try_defaults;
-pub use socket::StreamPlan;
+pub use socket::{FrameTopic, StreamPlan};
 pub use unused::unused_defaults;
 pub use values::LONGEST_WAIT;
 pub use {given::GivenOptions, resolve::Resolver};

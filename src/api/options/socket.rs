@@ -18,9 +18,18 @@ pub struct StreamPlan {
     /// Where a WebSocket's frames go, or why they cannot be published.
     pub publish: Result<PublishPlan, ApiError>,
     pub publish_results: bool,
-    pub has_publish_topic: bool,
-    /// Frames go to a topic that is not read, so plain data is no sign of a mistake.
-    pub publishes_elsewhere: bool,
+    pub frame_topic: FrameTopic,
+}
+
+/// Where a socket's frames go. It decides whether text that is no command is taken for data or for a mistake.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FrameTopic {
+    /// To its `publish_topic`.
+    Named,
+    /// To a topic of the route that the socket does not read.
+    Unread,
+    /// To a topic that it may be reading, or nowhere.
+    Read,
 }
 
 impl Resolver<'_> {
@@ -44,22 +53,21 @@ impl Resolver<'_> {
             consume: Some(self.peeking_or_consuming(values, transport)?),
             publish: Err(ApiError::bad_request("only a WebSocket publishes while it consumes")),
             publish_results: false,
-            has_publish_topic: false,
-            publishes_elsewhere: false,
+            frame_topic: FrameTopic::Read,
         })
     }
 
     fn socket_plan(&self, rights: Rights) -> Result<StreamPlan, ApiError> {
         let values = self.values(Side::Consume, &BOTH)?;
         let publish_results = values.flag("publish_results") == Some(true);
-        let has_publish_topic = values.get("publish_topic").is_some();
+        let named = values.get("publish_topic").map(|_| FrameTopic::Named);
         let publish = rights.require(Side::Publish).and_then(|()| self.frames_plan(&values));
         if values.flag("consume") == Some(false) {
             if let Some(name) = self.given_only_for(Side::Consume).find(|name| !SOCKET_OPTIONS.contains(name)) {
                 return Err(InvalidOption::new(name, "has no effect with `consume=false`").into());
             }
-            let (publish, publishes_elsewhere) = (Ok(publish?), true);
-            return Ok(StreamPlan { consume: None, publish, publish_results, has_publish_topic, publishes_elsewhere });
+            let frame_topic = named.unwrap_or(FrameTopic::Unread);
+            return Ok(StreamPlan { consume: None, publish: Ok(publish?), publish_results, frame_topic });
         }
         rights.require(Side::Consume)?;
         // A socket that reads a pattern has nowhere to publish, which matters only to one who means to.
@@ -68,8 +76,9 @@ impl Resolver<'_> {
         let publish = if means_to_publish { Ok(publish?) } else { publish };
         let consume = self.peeking_or_consuming(values, Transport::WebSocket)?;
         let topic = publish.as_ref().ok().and_then(|publish| publish.destination.topic.as_deref());
-        let publishes_elsewhere = topic.is_some_and(|topic| reads_only_others(&consume.interest.selection, topic));
-        Ok(StreamPlan { consume: Some(consume), publish, publish_results, has_publish_topic, publishes_elsewhere })
+        let is_unread = topic.is_some_and(|topic| reads_only_others(&consume.interest.selection, topic));
+        let frame_topic = named.unwrap_or(if is_unread { FrameTopic::Unread } else { FrameTopic::Read });
+        Ok(StreamPlan { consume: Some(consume), publish, publish_results, frame_topic })
     }
 
     fn frames_plan(&self, socket: &Values<'_>) -> Result<PublishPlan, ApiError> {
@@ -103,6 +112,5 @@ impl Resolver<'_> {
 
 /// A queue that is read by its name selects nothing, and any topic may feed it.
 fn reads_only_others(selection: &Selection, topic: &str) -> bool {
-    let mut named = selection.topics.iter().chain(selection.partitions.iter().map(|partition| &partition.topic));
-    selection.count() > 0 && named.all(|name| name != topic) && !selection.matches_pattern(topic)
+    selection.count() > 0 && selection.named_topics().all(|name| name != topic) && !selection.matches_pattern(topic)
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::metadata::Metadata;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
@@ -60,19 +61,15 @@ pub fn of_topic(client: &BaseConsumer, topic: &str) -> Result<Layout, BrokerErro
 
 /// Holds at least those topics of the selection that exist.
 pub fn of_selection(client: &BaseConsumer, selection: &Selection) -> Result<Layout, BrokerError> {
-    let few = selection.patterns.is_empty() && named_topics(selection).count() <= FEW_TOPICS;
+    let few = selection.patterns.is_empty() && selection.named_topics().count() <= FEW_TOPICS;
     let mut layout = if few { Layout::new() } else { of_cluster(client)? };
     // The list of all leaves out in silence what we may not read, so a missing name is asked after.
-    for topic in named_topics(selection) {
+    for topic in selection.named_topics() {
         if !layout.contains_key(topic) {
             layout.extend(of_topic(client, topic)?);
         }
     }
     Ok(layout)
-}
-
-pub fn named_topics(selection: &Selection) -> impl Iterator<Item = &str> {
-    selection.topics.iter().chain(selection.partitions.iter().map(|partition| &partition.topic)).map(String::as_str)
 }
 
 pub fn partitions(layout: &Layout) -> impl Iterator<Item = Partition> {
@@ -92,21 +89,21 @@ pub fn bounds(
         if matches!(code, Some(Code::UnknownPartition | Code::LeaderNotAvailable))
             && next_refresh.get() <= Instant::now()
         {
-            // The next try shows whether it has helped.
-            let _ = refresh_leaders(client, partitions, LEADER_REFRESH);
+            // librdkafka takes a partition that had no leader for one that has none, and does not ask again by
+            // itself. The next try shows whether this has helped.
+            let _ = metadata(client, &partitions.iter().map(|partition| &*partition.topic).collect(), LEADER_REFRESH);
             next_refresh.set(Instant::now() + LEADER_REFRESH);
         }
         bounds
     })
 }
 
-/// librdkafka takes a partition that had no leader for one that has none, and does not ask again by itself.
-fn refresh_leaders(client: &BaseConsumer, partitions: &[Partition], patience: Duration) -> KafkaResult<()> {
-    let topics = BTreeSet::from_iter(partitions.iter().map(|partition| &*partition.topic));
+/// Answers that cover these topics, and perhaps others.
+pub fn metadata(client: &BaseConsumer, topics: &BTreeSet<&str>, patience: Duration) -> KafkaResult<Vec<Metadata>> {
     if topics.len() > FEW_TOPICS {
-        return client.fetch_metadata(None, patience).map(drop);
+        return Ok(vec![client.fetch_metadata(None, patience)?]);
     }
-    topics.into_iter().try_for_each(|topic| client.fetch_metadata(Some(topic), patience).map(drop))
+    topics.iter().map(|topic| client.fetch_metadata(Some(topic), patience)).collect()
 }
 
 /// One try at [`bounds`].

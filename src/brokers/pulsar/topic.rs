@@ -73,8 +73,7 @@ impl Namespace {
             let reason = format!("matches bare names on pulsar, those of the connection's namespace {}", self.0);
             return Err(InvalidOption::new("pattern", reason));
         }
-        let mut names = selection.topics.iter().chain(selection.partitions.iter().map(|partition| &partition.topic));
-        names.try_for_each(|name| self.topic(name).map(drop))
+        selection.named_topics().try_for_each(|name| self.topic(name).map(drop))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sluicegate::internals::{Command, Envelope, ObjectSplitter, reads_as_notice, respell};
+use sluicegate::internals::{Command, Envelope, FrameTopic, ObjectSplitter, reads_as_notice, respell};
 
 use super::reference::{self, from_base64, members, string};
 use super::{Target, json, reads};
@@ -90,7 +90,7 @@ fn command(body: &[u8], acknowledges: bool) -> bool {
     let text = String::from_utf8_lossy(body);
     let text = text.trim_start_matches('\u{feff}');
     let command = match Command::parse(body) {
-        None => return Command::mistaken(body, acknowledges, false).is_some() && !acknowledges,
+        None => return Command::mistaken(body, acknowledges, FrameTopic::Read).is_some() && !acknowledges,
         Some(Err(_)) => return false,
         Some(Ok(command)) => command,
     };

@@ -11,7 +11,7 @@ use rdkafka::metadata::{Metadata, MetadataPartition, MetadataTopic};
 
 use crate::brokers::kafka::consume::Done;
 use crate::brokers::kafka::handle::PATIENCE;
-use crate::brokers::kafka::layout::{self, ADMIN_TRY, Bounds, FEW_TOPICS, INTERNAL};
+use crate::brokers::kafka::layout::{self, ADMIN_TRY, Bounds, INTERNAL};
 use crate::brokers::kafka::native::Commit;
 use crate::brokers::{Backlog, BrokerError, Cursor, Partition, Start};
 
@@ -38,9 +38,7 @@ pub struct PartitionState {
 impl Survey {
     pub fn of(client: &BaseConsumer, names: &BTreeSet<&str>) -> Result<Self, BrokerError> {
         layout::persist(DOING, 2 * PATIENCE, |left| {
-            let asked = if names.len() <= FEW_TOPICS { names.iter().copied().map(Some).collect() } else { vec![None] };
-            let answers = asked.into_iter().map(|topic| client.fetch_metadata(topic, left));
-            let answers: Vec<Metadata> = answers.collect::<KafkaResult<_>>()?;
+            let answers = layout::metadata(client, names, left)?;
             let topics = answers.iter().flat_map(Metadata::topics).filter(|topic| names.contains(topic.name()));
             let mut found = BTreeMap::new();
             for topic in topics {

@@ -108,7 +108,7 @@ impl ConsumerState {
         let is_stalled = was_behind && is_behind();
         for track in gone(&layout) {
             // Topics under a pattern come and go, which is no loss where they were read to their end.
-            let is_named = layout::named_topics(selection).any(|topic| *topic == *track.partition.topic);
+            let is_named = selection.named_topics().any(|topic| *topic == *track.partition.topic);
             if is_named || is_stalled || !track.is_at_end.get() {
                 self.expire(&track, Loss::TopicDeleted);
             } else {

@@ -73,7 +73,7 @@ impl ConsumerState {
                 let layout = self.layout_without_loss(&selection).await?;
                 expecting = !selection.patterns.is_empty()
                     || *selection == Selection::default()
-                    || layout::named_topics(&selection).any(|topic| !layout.contains_key(topic));
+                    || selection.named_topics().any(|topic| !layout.contains_key(topic));
                 let turn = self.turn.write().await;
                 self.check()?;
                 if Rc::ptr_eq(&selection, &self.selection.borrow()) {

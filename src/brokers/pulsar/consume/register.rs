@@ -54,8 +54,7 @@ impl Group {
     /// One for each pattern, and one for the named topics together. Groups of one name on unrelated topics are
     /// strangers, so what they select is part of the name.
     fn entries(&self, terms: &ConsumerSetup, selection: &Selection) -> impl Iterator<Item = Self> {
-        let named = selection.topics.iter().chain(selection.partitions.iter().map(|partition| &partition.topic));
-        let named = named.filter_map(|name| terms.cluster.config.namespace.topic(name).ok());
+        let named = selection.named_topics().filter_map(|name| terms.cluster.config.namespace.topic(name).ok());
         let named = BTreeSet::from_iter(named.map(|topic| topic.full_name));
         let topics = (!named.is_empty()).then(|| Vec::from_iter(named).join("\n"));
         let patterns = selection.patterns.iter().map(|pattern| pattern.as_str().to_owned());

@@ -65,9 +65,12 @@ pub struct SchemaFiles {
 
 impl SchemaFiles {
     pub fn new(text: &str, references: &[NamedText]) -> Result<Self, String> {
-        let texts = [(ROOT, text)].into_iter().chain(references.iter().map(|(name, text)| (&**name, &**text)));
-        let files = texts.map(|(name, text)| read(name, text)).collect::<Result<_, _>>()?;
-        Ok(Self { files, is_root_a_descriptor: descriptor_bytes(text).is_some() })
+        let descriptor = descriptor_bytes(text);
+        let mut files = vec![read(ROOT, text, descriptor.as_deref())?];
+        for (name, text) in references {
+            files.push(read(name, text, descriptor_bytes(text).as_deref())?);
+        }
+        Ok(Self { files, is_root_a_descriptor: descriptor.is_some() })
     }
 }
 
@@ -83,9 +86,9 @@ impl FileResolver for SchemaFiles {
     }
 }
 
-fn read(name: &str, text: &str) -> Result<File, String> {
-    let mut file = match descriptor_bytes(text) {
-        Some(bytes) => FileDescriptorProto::decode(&*bytes).map_err(|error| error.to_string())?,
+fn read(name: &str, text: &str, descriptor: Option<&[u8]>) -> Result<File, String> {
+    let mut file = match descriptor {
+        Some(bytes) => FileDescriptorProto::decode(bytes).map_err(|error| error.to_string())?,
         None => File::from_source(name, text.trim_start_matches(BOM)).map_err(|error| format!("{error:?}"))?.into(),
     };
     // prost-reflect would go through all source locations for each option, and for each error.

@@ -21,6 +21,7 @@ use super::publisher::FramePublisher;
 use crate::api::consume::command::{Command, Malformed, done};
 use crate::api::consume::ndjson::position_notice;
 use crate::api::consume::write::PendingWrite;
+use crate::api::options::FrameTopic;
 use crate::api::{ApiError, Ending, Grant, StreamPlan};
 use crate::brokers::BrokerError;
 use crate::budget::{self, Priority, SMALL_BYTES};
@@ -43,8 +44,7 @@ pub struct SocketSession {
     /// When the client last sent or took anything, and whether it has been pinged since.
     heard_at: Instant,
     is_pinged: bool,
-    has_publish_topic: bool,
-    publishes_elsewhere: bool,
+    frame_topic: FrameTopic,
     /// Why the gateway ends the socket. It may still be open for acknowledgements.
     ended: Option<Ending>,
 }
@@ -137,9 +137,8 @@ impl Sink for SocketSession {
         let control = control.filter(|_| self.takes_commands);
         let may_be_command = is_text && control.is_some();
         let command = may_be_command.then(|| Command::parse(&payload)).flatten();
-        let is_checked = may_be_command && command.is_none() && !self.has_publish_topic;
-        let mistake =
-            is_checked.then(|| Command::mistaken(&payload, self.acknowledges, self.publishes_elsewhere)).flatten();
+        let is_checked = may_be_command && command.is_none();
+        let mistake = is_checked.then(|| Command::mistaken(&payload, self.acknowledges, self.frame_topic)).flatten();
         let is_refused_data = mistake.is_some();
         let command = command.or(mistake.map(Err));
         match command {
@@ -193,8 +192,7 @@ impl SocketSession {
             writing: None,
             heard_at: Instant::now(),
             is_pinged: false,
-            has_publish_topic: plan.has_publish_topic,
-            publishes_elsewhere: plan.publishes_elsewhere,
+            frame_topic: plan.frame_topic,
             ended: None,
         }
     }
