@@ -1,4 +1,4 @@
-//! The campaign's loss of power can fail, and is refused where it cannot be had. `campaign.rs` has a run that passes.
+//! The campaign's loss of power can fail, and is refused where it cannot be had.
 
 use std::process::Command;
 

@@ -87,6 +87,14 @@ impl SentinelSet {
         set
     }
 
+    /// It is the last of the nodes.
+    pub fn add_replica(&mut self, config: &str) {
+        self.nodes.push(Node::start(Security::Open, false, config));
+        let [primary, .., replica] = &self.nodes[..] else { unreachable!() };
+        replica.order(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+        replica.wait_in_sync();
+    }
+
     /// As an operator does, through one Sentinel.
     pub fn fail_over(&self) {
         eventually("a failover begins", || self.sentinels[0].cli.text("SENTINEL FAILOVER main").trim() == "OK");

@@ -13,9 +13,13 @@ fn starve_replica_of(primary: &Node) {
 }
 
 fn expect_doubt(gateway: &Gateway, stream: &str) {
+    expect_doubt_after(gateway, stream, "0 of 1 replicas");
+}
+
+fn expect_doubt_after(gateway: &Gateway, stream: &str, confirmations: &str) {
     eventually("an event is in doubt", || {
         let result = gateway.post("/events").option("topic", stream).json(&json!(0)).send().json();
-        result["maybe_published"] == true && result.to_string().contains("0 of 1 replicas")
+        result["maybe_published"] == true && result.to_string().contains(confirmations)
     });
 }
 
@@ -46,6 +50,19 @@ fn a_replica_is_waited_for_until_the_sentinels_give_it_up() {
     // One Sentinel of three may be cut off together with the primary.
     set.sentinels[1..].iter_mut().for_each(|sentinel| sentinel.server.kill());
     expect_doubt(&stock, "s");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_replica_that_would_not_be_promoted_does_not_stand_in_for_one_that_would() {
+    let mut set = SentinelSet::start(1, Security::Open);
+    set.nodes[0].order("ACL SETUSER spare on >secret +@all");
+    set.add_replica("replica-priority 0\nmasteruser spare\nmasterauth secret");
+    let gateway = gateway(&url("redis-streams", &set.sentinels), "sentinel.primary = 'main'\nwait_timeout_ms = 200");
+    expect_published(&gateway, "s");
+
+    starve_replica_of(&set.nodes[0]);
+    expect_doubt_after(&gateway, "s", "1 of 2 replicas");
 }
 
 #[test]

@@ -53,3 +53,15 @@ fn a_cluster_node_serves_pub_sub() {
     publish(&gateway, "t", 0..1);
     expect_events(&mut subscriber, 0..1);
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn streams_on_a_server_without_an_append_only_file_are_warned_of() {
+    let server = Server::start("redis");
+    let [channels, streams] = in_both_modes(&server.url());
+    let is_warned = |url| gateway(url, "").logs().contains("appendonly no");
+    assert!(!is_warned(&streams));
+    RedisCli { url: server.url() }.run("CONFIG SET appendonly no");
+    assert!(!is_warned(&channels));
+    gateway(&streams, "").wait_for_log("a crash loses published events");
+}

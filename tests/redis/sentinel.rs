@@ -113,3 +113,11 @@ fn faults_in_the_config_are_named() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn several_sentinels_without_the_name_of_a_primary_are_told_for_what_they_are() {
+    let set = SentinelSet::start(2, Security::Open);
+    Gateway::with_config(&config(&url("redis-streams", &set.sentinels), ""))
+        .wait_for_log("is a Sentinel; name the primary");
+}

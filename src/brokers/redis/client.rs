@@ -18,7 +18,7 @@ use super::connection::{Connection, Role};
 use super::consume::{BlockingReader, ChannelConsumer, GroupConsumer, StreamConsumer};
 use super::discovery::{Found, discover};
 use super::publish::{Appender, Publisher};
-use super::server::{Server, ValueLimit, check_role, hello};
+use super::server::{Server, ValueLimit, check_role, hello, setting};
 use super::session::Session;
 use super::{keys, lag};
 use crate::brokers::{Admin, Batch, BrokerError, Client, Consumer, Interest, KeyCommand, Lag, Outcome};
@@ -65,8 +65,20 @@ pub async fn connect(config: Arc<Config>) -> Result<Rc<dyn Client>, BrokerError>
     // A server that is loading its data, or wants a password, says so only when asked something.
     primary.query::<()>(&mut redis::cmd("PING")).await?;
     let value_limit = ValueLimit::ask(async |command| primary.query(command).await).await;
+    warn_if_forgetful(&primary).await;
     let appender = Appender { max_length, value_limit };
     Ok(Rc::new(StreamClient { config, shared: Rc::new(shared), appender, claim_min_idle }))
+}
+
+/// Such a primary restarts from its last snapshot. Its replicas then copy that, unless one has replaced it by then.
+async fn warn_if_forgetful(primary: &Rc<Connection>) {
+    let Server { config, address, .. } = &*primary.server;
+    let appends: Option<String> = setting(async |command| primary.query(command).await, "appendonly").await;
+    if appends.is_some_and(|appends| appends == "no") {
+        config.persistence_warning.call_once(|| {
+            tracing::warn!(%address, "Redis has `appendonly no`, so a crash loses published events, even with replicas");
+        });
+    }
 }
 
 /// It speaks for all nodes. Reaching it shows that the addresses which they announce are of use.

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, Once};
 
 use super::catalog::Catalog;
 use crate::brokers::kit::{Address, DefaultPorts, Endpoint};
@@ -30,6 +30,7 @@ pub struct Config {
     pub catalog: Catalog,
     /// A cluster's nodes as last seen, for when those of the URL are down.
     pub known_nodes: Mutex<Vec<Address>>,
+    pub persistence_warning: Once,
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +55,7 @@ pub enum Mode {
 /// What `WAIT` is asked for.
 #[derive(Clone, Copy)]
 pub struct Wait {
-    /// `None` leaves it to the deployment: see [`Self::needed`].
+    /// `None` leaves it to the deployment: see [`super::replicas`].
     pub replicas: Option<u32>,
     pub timeout_ms: u32,
 }
@@ -81,7 +82,8 @@ impl Config {
             return None;
         }
         let login = Login { username: endpoint.username, password: endpoint.password, database };
-        Some(Self { addresses, tls, login, sentinel, mode, catalog: Catalog::default(), known_nodes: Mutex::default() })
+        let (catalog, known_nodes, persistence_warning) = Default::default();
+        Some(Self { addresses, tls, login, sentinel, mode, catalog, known_nodes, persistence_warning })
     }
 }
 
@@ -114,12 +116,6 @@ impl Mode {
 }
 
 impl Wait {
-    /// By default so many that, with the primary, a majority has the write. Any majority that elects a new primary
-    /// then knows of it, and one slow replica of two holds nothing up.
-    pub fn needed(self, live_replicas: u32) -> u32 {
-        self.replicas.unwrap_or(live_replicas.div_ceil(2))
-    }
-
     fn read(settings: &mut Settings) -> Self {
         let replicas = settings.get("wait_for_replicas");
         let timeout_ms = settings.get("wait_timeout_ms").unwrap_or(DEFAULT_WAIT_TIMEOUT_MS);

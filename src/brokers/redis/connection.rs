@@ -98,7 +98,7 @@ impl Connection {
     /// come during one share the next.
     pub async fn await_replicas(self: &Rc<Self>) -> Result<(), BrokerError> {
         let Mode::Streams { wait, .. } = self.server.config.mode else { return Ok(()) };
-        let needed = || wait.needed((self.server.live_replicas)());
+        let needed = || wait.replicas.unwrap_or_else(&self.server.replicas_needed);
         if needed() == 0 {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use redis::ProtocolVersion;
 use super::config::Config;
 use super::connection::{Connection, Role};
 use super::sentinel;
-use super::server::{Server, hello, is_cluster_node};
+use super::server::{Server, check_role, hello, is_cluster_node};
 use crate::brokers::BrokerError;
 use crate::brokers::kit::Race;
 
@@ -27,18 +27,18 @@ pub async fn discover(config: &Arc<Config>) -> Result<Found, BrokerError> {
         return sentinel::find_primary(config, sentinel).await.map(Found::Server);
     }
     first_fit(config, async |connection| {
-        if is_cluster_node(connection.ask(hello(ProtocolVersion::RESP2)).await?) {
+        let greeting = connection.ask(hello(ProtocolVersion::RESP2)).await?;
+        if is_cluster_node(greeting.clone()) {
             return Ok(Found::ClusterNode(connection));
         }
-        let address = &connection.server.address;
-        if config.addresses == std::slice::from_ref(address) {
+        if config.addresses == std::slice::from_ref(&connection.server.address) {
             return Ok(Found::Server(Rc::clone(&connection.server)));
         }
         // A server that wants a password says so here.
         connection.query::<()>(&mut redis::cmd("PING")).await?;
-        Err(BrokerError::Unavailable(format!(
-            "{address} is no node of a Redis Cluster, and a URL lists several servers only for that or with `sentinel`"
-        )))
+        check_role(greeting, config.mode)?;
+        let fault = "is no node of a Redis Cluster, and a URL lists several servers only for that or with `sentinel`";
+        Err(BrokerError::Unavailable(format!("the Redis server {fault}")))
     })
     .await
 }

@@ -1,4 +1,4 @@
-//! How many replicas a failover could promote, which are those that a write must wait for.
+//! How many replicas a write must wait for, so that the one which a failover promotes has it.
 //!
 //! A primary that is cut off finds its replicas gone, just while one of them replaces it. So only a majority of the
 //! Sentinels, or of a cluster's primaries, can give a replica up.
@@ -17,38 +17,55 @@ const IN_TOUCH_SILENCE_MS: u64 = 2500;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SentinelCount {
     has_majority: bool,
-    pub replicas: u32,
+    pub needed: u32,
 }
 
 impl SentinelCount {
     /// From the answers to `SENTINEL REPLICAS` and `SENTINEL SENTINELS`.
     pub fn of(replicas: Vec<Record>, peers: Vec<Record>) -> Result<Self, BrokerError> {
-        let (sentinels, mut in_touch, mut count) = (peers.len() + 1, 1, 0);
+        let (sentinels, mut in_touch, mut priorities) = (peers.len() + 1, 1, Vec::new());
         for mut peer in peers {
             in_touch += usize::from(peer.take::<u64>("last-ok-ping-reply")? < IN_TOUCH_SILENCE_MS);
         }
         let has_majority = in_touch > sentinels / 2;
         for mut replica in replicas {
             let is_given_up = has_majority && replica.take::<u64>("last-ok-ping-reply")? > PROMOTABLE_SILENCE_MS;
-            count += u32::from(!is_given_up && replica.take::<u32>("slave-priority")? > 0);
+            if !is_given_up {
+                priorities.push(replica.take("slave-priority")?);
+            }
         }
-        Ok(Self { has_majority, replicas: count })
+        Ok(Self { has_majority, needed: needed(&priorities) })
     }
 }
 
 /// By the id of their primary, from the answer to `CLUSTER NODES`. `CLUSTER SLOTS` leaves out a replica until it has
 /// told of a write. One node alone only suspects another, with `fail?`.
 pub fn in_cluster(nodes: &str) -> HashMap<&str, u32> {
-    let mut counts = HashMap::new();
+    let mut priorities = HashMap::<_, Vec<u32>>::new();
     for node in nodes.lines() {
         if let [_id, _address, flags, primary] = Vec::from_iter(node.split(' ').take(4))[..]
             && primary != "-"
-            && !flags.split(',').any(|flag| flag == "fail")
+            && !has_flag(flags, "fail")
         {
-            *counts.entry(primary).or_default() += 1;
+            priorities.entry(primary).or_default().push(u32::from(!has_flag(flags, "nofailover")));
         }
     }
-    counts
+    priorities.into_iter().map(|(primary, priorities)| (primary, needed(&priorities))).collect()
+}
+
+fn has_flag(flags: &str, name: &str) -> bool {
+    flags.split(',').any(|flag| flag == name)
+}
+
+/// From the priorities of the live replicas. A failover picks the most complete of those with the lowest priority,
+/// and never one with 0. `WAIT` does not say who has confirmed, so it must ask for more than all the others.
+///
+/// With the primary, a majority has the write too. Any majority that elects a new primary then knows of it, and one
+/// slow replica of two equals holds nothing up.
+fn needed(priorities: &[u32]) -> u32 {
+    let Some(preferred) = priorities.iter().filter(|priority| **priority > 0).min() else { return 0 };
+    let others = priorities.iter().filter(|priority| *priority != preferred).count();
+    priorities.len().div_ceil(2).max(others + 1) as u32
 }
 
 #[cfg(test)]
@@ -57,6 +74,14 @@ mod tests {
 
     use super::*;
     use crate::brokers::redis::session::parse;
+
+    #[test]
+    fn a_write_needs_a_majority_and_a_replica_that_would_be_promoted() {
+        let equals: [&[u32]; 5] = [&[], &[100], &[100; 2], &[100; 3], &[0; 2]];
+        assert_eq!(equals.map(needed), [0, 1, 1, 2, 0]);
+        let unequals: [&[u32]; 4] = [&[100, 0], &[100, 10], &[100, 100, 0], &[10, 100, 100]];
+        assert_eq!(unequals.map(needed), [2, 2, 2, 3]);
+    }
 
     fn silent_for(times_ms: &[u64]) -> Vec<Record> {
         let record = |ms: &u64| {
@@ -68,9 +93,9 @@ mod tests {
 
     #[test]
     fn only_a_sentinel_in_the_majority_gives_a_replica_up() {
-        let count = |peers| SentinelCount::of(silent_for(&[900, 6000]), silent_for(peers)).unwrap();
+        let count = |peers| SentinelCount::of(silent_for(&[900, 900, 6000]), silent_for(peers)).unwrap();
         let (in_majority, cut_off) = (count(&[900, 6000]), count(&[4000, 6000]));
-        assert_eq!([in_majority, cut_off, count(&[])].map(|count| count.replicas), [1, 2, 1]);
+        assert_eq!([in_majority, cut_off, count(&[])].map(|count| count.needed), [1, 2, 1]);
         assert_eq!(in_majority.max(cut_off), in_majority);
     }
 
@@ -78,5 +103,6 @@ mod tests {
     fn a_replica_in_a_cluster_counts_until_it_has_failed() {
         let nodes = "a :1@2 myself,master - 0 0 1 connected 0-9\nb :3@4 slave,fail? a 0\nc :5@6 slave,fail a 0\n";
         assert_eq!(in_cluster(nodes), HashMap::from([("a", 1)]));
+        assert_eq!(in_cluster(&format!("{nodes}d :7@8 slave,nofailover a 0\n")), HashMap::from([("a", 2)]));
     }
 }

@@ -62,18 +62,18 @@ pub async fn find_primary(config: &Arc<Config>, sentinel: &SentinelConfig) -> Re
     let supersedes = move |view: &View| {
         (view.epoch > epoch && view.primary != primary) || (view.epoch >= epoch && view.is_replacing)
     };
-    let replicas = Rc::new(Cell::new(live_replicas(&views.borrow(), epoch).unwrap_or_default()));
+    let replicas = Rc::new(Cell::new(replicas_needed(&views.borrow(), epoch).unwrap_or_default()));
     let counted = Rc::clone(&replicas);
     let watcher = Watcher::spawn(async move {
         let is_over = |views: &Views| {
-            counted.update(|last| live_replicas(views, epoch).unwrap_or(last));
+            counted.update(|last| replicas_needed(views, epoch).unwrap_or(last));
             latest(views).is_ok_and(&supersedes)
         };
         let _ = views.wait_for(is_over).await;
         drop(listeners);
         failover(&name)
     });
-    Ok(Rc::new(Server { watcher: Some(watcher), live_replicas: Box::new(move || replicas.get()), ..server }))
+    Ok(Rc::new(Server { watcher: Some(watcher), replicas_needed: Box::new(move || replicas.get()), ..server }))
 }
 
 /// Waits for the answers, and for the end of a failover that is under way.
@@ -92,9 +92,9 @@ fn latest(views: &Views) -> Result<&View, BrokerError> {
     })
 }
 
-fn live_replicas(views: &Views, epoch: u64) -> Option<u32> {
+fn replicas_needed(views: &Views, epoch: u64) -> Option<u32> {
     let current = views.iter().flatten().flatten().filter(|view| view.epoch >= epoch);
-    current.map(|view| view.replicas).max().map(|count| count.replicas)
+    current.map(|view| view.replicas).max().map(|count| count.needed)
 }
 
 fn failover(name: &str) -> BrokerError {

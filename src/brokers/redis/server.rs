@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use redis::{Cmd, ProtocolVersion, Value};
+use redis::{Cmd, FromRedisValue, ProtocolVersion, Value};
 
 use super::config::{Config, Login, Mode};
 use super::info::Record;
@@ -22,14 +22,14 @@ pub struct Server {
     pub login: Login,
     /// Ends when others know that the server is no longer the one to use, which it may not know itself.
     pub watcher: Option<Watcher>,
-    /// How many replicas a failover could promote now. None of a server that the URL names.
-    pub live_replicas: Box<dyn Fn() -> u32>,
+    /// How many replicas must have a write now, for a failover to keep it. None of a server that the URL names.
+    pub replicas_needed: Box<dyn Fn() -> u32>,
 }
 
 impl Server {
     pub fn at(config: &Arc<Config>, address: &Address) -> Self {
         let (address, login) = (address.clone(), config.login.clone());
-        Self { config: Arc::clone(config), address, login, watcher: None, live_replicas: Box::new(|| 0) }
+        Self { config: Arc::clone(config), address, login, watcher: None, replicas_needed: Box::new(|| 0) }
     }
 
     pub async fn dial(&self) -> Result<Box<dyn Socket>, BrokerError> {
@@ -54,13 +54,9 @@ pub struct ValueLimit(usize);
 impl ValueLimit {
     /// The stock limit stands in where the user may not read the settings.
     pub async fn ask(mut query: impl AsyncFnMut(&mut Cmd) -> Result<Value, BrokerError>) -> Self {
-        let mut setting = async |name: &str| {
-            let answer = query(redis::cmd("CONFIG").arg("GET").arg(name)).await;
-            answer.and_then(parse::<HashMap<String, usize>>).ok()?.remove(name)
-        };
-        let value = setting("proto-max-bulk-len").await.unwrap_or(STOCK_VALUE_BYTES);
+        let value = setting(&mut query, "proto-max-bulk-len").await.unwrap_or(STOCK_VALUE_BYTES);
         // The buffer holds a value and its CRLF.
-        let buffer = setting("client-query-buffer-limit").await.unwrap_or(usize::MAX).saturating_sub(2);
+        let buffer = setting(&mut query, "client-query-buffer-limit").await.unwrap_or(usize::MAX).saturating_sub(2);
         Self(value.min(buffer))
     }
 
@@ -71,6 +67,15 @@ impl ValueLimit {
     pub fn refusal(self, bytes: usize) -> Outcome {
         Outcome::TooLarge(format!("the event needs a value of {bytes} bytes, and Redis takes at most {}", self.0))
     }
+}
+
+/// `None` where the user may not read it.
+pub async fn setting<T: FromRedisValue>(
+    mut query: impl AsyncFnMut(&mut Cmd) -> Result<Value, BrokerError>,
+    name: &str,
+) -> Option<T> {
+    let answer = query(redis::cmd("CONFIG").arg("GET").arg(name)).await;
+    answer.and_then(parse::<HashMap<String, T>>).ok()?.remove(name)
 }
 
 /// Unlike `ROLE` and `INFO`, no access rule can forbid it.

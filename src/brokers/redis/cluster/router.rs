@@ -122,8 +122,8 @@ impl Router {
         }
         let role = if self.pins.is_some() { Role::Primary } else { Role::Any };
         let (topology, primary) = (Rc::clone(&self.topology), Rc::clone(address));
-        let live_replicas = Box::new(move || topology.live_replicas(&primary));
-        let server = Server { live_replicas, ..Server::at(&self.topology.config, address) };
+        let replicas_needed = Box::new(move || topology.replicas_needed(&primary));
+        let server = Server { replicas_needed, ..Server::at(&self.topology.config, address) };
         let opening = Connection::open(Rc::new(server), role);
         let opening = opening.boxed_local().shared();
         // It goes on if its caller leaves.

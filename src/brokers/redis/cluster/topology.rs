@@ -47,7 +47,7 @@ pub struct SlotMap {
     primaries: Vec<Rc<Address>>,
     replicas: Vec<Rc<Address>>,
     /// For each primary.
-    live_replicas: HashMap<Rc<Address>, u32>,
+    replicas_needed: HashMap<Rc<Address>, u32>,
 }
 
 impl Topology {
@@ -68,9 +68,9 @@ impl Topology {
         map.primaries.iter().chain(map.replicas.iter().filter(|_| nodes == Nodes::All)).cloned().collect()
     }
 
-    /// A node that has only just got its first slot is taken to have as many as any other.
-    pub fn live_replicas(&self, primary: &Address) -> u32 {
-        let counts = &self.map.borrow().live_replicas;
+    /// A node that has only just got its first slot is taken to need as many as any other.
+    pub fn replicas_needed(&self, primary: &Address) -> u32 {
+        let counts = &self.map.borrow().replicas_needed;
         counts.get(primary).or_else(|| counts.values().max()).copied().unwrap_or_default()
     }
 
@@ -93,14 +93,14 @@ impl SlotMap {
         }
         let nodes: String = node.query(redis::cmd("CLUSTER").arg("NODES")).await?;
         let (counts, owners) = (replicas::in_cluster(&nodes), vec![None; SLOTS.into()]);
-        let mut map = Self { owners, primaries: Vec::new(), replicas: Vec::new(), live_replicas: HashMap::new() };
+        let mut map = Self { owners, primaries: Vec::new(), replicas: Vec::new(), replicas_needed: HashMap::new() };
         for range in node.query::<Vec<Value>>(redis::cmd("CLUSTER").arg("SLOTS")).await? {
             let mut parts = parse::<Vec<Value>>(range)?.into_iter();
             let mut next = || parts.next().unwrap_or_default();
             let (first, last): (usize, usize) = (parse(next())?, parse(next())?);
             let (address, id) = address_and_id(next(), asked)?;
             let owner = enlist(&mut map.primaries, address);
-            map.live_replicas.insert(Rc::clone(&owner), counts.get(&*id).copied().unwrap_or_default());
+            map.replicas_needed.insert(Rc::clone(&owner), counts.get(&*id).copied().unwrap_or_default());
             map.owners.get_mut(first..=last).ok_or_else(unexpected_answer)?.fill(Some(owner));
             for replica in parts {
                 enlist(&mut map.replicas, address_and_id(replica, asked)?.0);
