@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testkit::{Gateway, Transport, encode, eventually, expect_events, number, numbers, sorted};
+use testkit::{Gateway, Signal, Transport, encode, eventually, expect_events, number, numbers, sorted};
 
 use crate::admin::{delete, look, names, reset};
 use crate::deployments::{Cluster, Security, url};
@@ -147,12 +147,20 @@ fn failovers_give_true_results_and_no_silent_gap() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn channels_span_the_nodes_and_outlive_the_one_in_the_url() {
-    let mut cluster = Cluster::start(3, 0, Security::Open);
-    let [first, second] = [0, 1].map(|node| gateway(&url("redis", &cluster.nodes[node..=node]), ""));
-    let mut subscriber = subscribe(&first, "/events?topic=c");
-    publish(&second, "c", 0..2);
-    expect_events(&mut subscriber, 0..2);
+fn all_gateways_use_one_node_for_channels_and_move_together() {
+    let cluster = Cluster::start(3, 1, Security::Open);
+    let [first, second] = [1, 2].map(|node| gateway(&url("redis", &cluster.nodes[node..=node]), ""));
+    // A node counts only its own subscribers.
+    let expect_one_node = |channel: &str| {
+        let mut subscriber = subscribe(&first, &format!("/events?topic={channel}"));
+        eventually("the publisher is on the subscriber's node", || {
+            let result = second.post("/events").option("topic", channel).json(&json!({"n": 0})).send().json();
+            result["details"]["receivers"] == 1
+        });
+        expect_events(&mut subscriber, 0..1);
+        subscriber
+    };
+    let mut subscriber = expect_one_node("c");
     assert_eq!(names(&look(&second, "topics")["topics"]), ["c"]);
 
     let keeper =
@@ -163,15 +171,16 @@ fn channels_span_the_nodes_and_outlive_the_one_in_the_url() {
         assert_eq!([(); 2].map(|()| request.send().published()[0]["duplicate"] == true), [false, true]);
     }
 
-    cluster.nodes[1..].iter().for_each(|node| node.order("CONFIG SET cluster-node-timeout 600000"));
-    cluster.nodes[0].server.kill();
+    // Only the other nodes can tell what has become of one that is paused.
+    cluster.nodes[0].server.signal(Signal::STOP);
+    cluster.nodes[3].order("CLUSTER FAILOVER TAKEOVER");
+    first.wait_for_log("has replaced");
     assert!(events_before_error(&mut subscriber).is_empty());
-    let mut subscriber = subscribe(&first, "/events?topic=c");
-    publish(&second, "c", 2..3);
-    expect_events(&mut subscriber, 2..3);
+    let mut subscriber = expect_one_node("d");
 
-    // Once its node finds itself cut off, a subscriber is told.
-    cluster.nodes[1..].iter().for_each(|node| node.order("CONFIG SET cluster-node-timeout 100"));
+    // A node that finds the cluster down may be the one that is cut off.
+    cluster.nodes[1..3].iter().for_each(|node| node.server.signal(Signal::STOP));
+    cluster.nodes[3].order("CONFIG SET cluster-node-timeout 100");
     assert!(events_before_error(&mut subscriber).is_empty());
 }
 

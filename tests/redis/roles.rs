@@ -4,7 +4,8 @@ use serde_json::json;
 use testkit::redis::RedisCli;
 use testkit::{Gateway, Server, Transport, eventually, expect_events};
 
-use crate::{error_after_unbroken_events, gateway, in_both_modes, publish};
+use crate::load::subscribe;
+use crate::{config, error_after_unbroken_events, gateway, in_both_modes, publish};
 
 #[track_caller]
 fn expect_refused_as(gateway: &Gateway, kind: &str) {
@@ -46,10 +47,13 @@ fn a_server_that_becomes_a_replica_is_given_up_until_it_is_a_primary_again() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn a_cluster_node_serves_pub_sub() {
+fn a_cluster_node_serves_pub_sub_once_it_has_slots() {
     let server = Server::start_with("redis", &[("TEST_REDIS_SETTING", "cluster-enabled yes")]);
-    let gateway = gateway(&server.url(), "");
-    let mut subscriber = gateway.subscribe(Transport::Ndjson, "/events?topic=t");
+    let gateway = Gateway::with_config(&config(&server.url(), ""));
+    expect_refused_as(&gateway, "Cluster is down");
+    RedisCli { url: server.url() }.run("CLUSTER ADDSLOTSRANGE 0 16383");
+    gateway.wait_ready();
+    let mut subscriber = subscribe(&gateway, "/events?topic=t");
     publish(&gateway, "t", 0..1);
     expect_events(&mut subscriber, 0..1);
 }

@@ -12,7 +12,7 @@ use redis::ProtocolVersion;
 use tokio::sync::Mutex;
 
 use super::catalog::Age;
-use super::cluster::{Nodes, Router, Topology, node_for_channels};
+use super::cluster::{Nodes, Router, Topology, no_slots, node_for_channels};
 use super::config::{Config, Mode};
 use super::connection::{Connection, Role};
 use super::consume::{BlockingReader, ChannelConsumer, GroupConsumer, StreamConsumer};
@@ -46,7 +46,7 @@ pub async fn connect(config: Arc<Config>) -> Result<Rc<dyn Client>, BrokerError>
     let Mode::Streams { max_length, claim_min_idle, .. } = config.mode else {
         let (server, is_cluster) = match found {
             Found::Server(server) => (server, false),
-            Found::ClusterNode(node) => (node_for_channels(node).await, true),
+            Found::Cluster => (node_for_channels(&config).await?, true),
         };
         let publisher = Publisher::open(&server).await?;
         return Ok(Rc::new(ChannelClient { server, is_cluster, publisher, session: Mutex::default() }));
@@ -56,7 +56,7 @@ pub async fn connect(config: Arc<Config>) -> Result<Rc<dyn Client>, BrokerError>
             let connection = Connection::open(server, Role::Primary).await?;
             (Session::Server(Rc::clone(&connection)), connection)
         }
-        Found::ClusterNode(_) => {
+        Found::Cluster => {
             let router = Router::new(&Topology::open(&config).await?);
             let primary = any_primary(&router).await?;
             (Session::Cluster(router), primary)
@@ -90,7 +90,7 @@ async fn any_primary(router: &Router) -> Result<Rc<Connection>, BrokerError> {
         Ok(node)
     });
     let mut attempts = FuturesUnordered::from_iter(attempts);
-    let mut primary = Err(BrokerError::Unavailable("no node of the Redis Cluster has a slot".to_owned()));
+    let mut primary = Err(no_slots());
     while primary.is_err()
         && let Some(attempt) = attempts.next().await
     {

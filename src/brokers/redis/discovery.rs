@@ -1,4 +1,4 @@
-//! Finds what the URL leads to: one server, the primary that Sentinels name, or a node of a cluster.
+//! Finds what the URL leads to: one server, the primary that Sentinels name, or a cluster.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const MAX_TRIED: usize = 20;
 
 pub enum Found {
     Server(Rc<Server>),
-    ClusterNode(Rc<Connection>),
+    Cluster,
 }
 
 pub async fn discover(config: &Arc<Config>) -> Result<Found, BrokerError> {
@@ -29,7 +29,7 @@ pub async fn discover(config: &Arc<Config>) -> Result<Found, BrokerError> {
     first_fit(config, async |connection| {
         let greeting = connection.ask(hello(ProtocolVersion::RESP2)).await?;
         if is_cluster_node(greeting.clone()) {
-            return Ok(Found::ClusterNode(connection));
+            return Ok(Found::Cluster);
         }
         if config.addresses == std::slice::from_ref(&connection.server.address) {
             return Ok(Found::Server(Rc::clone(&connection.server)));

@@ -95,8 +95,6 @@ pub fn check_role(answer: Value, mode: Mode) -> Result<(), BrokerError> {
     let [kind, role, version] = ["mode", "role", "version"].map(|name| said.take::<String>(name).unwrap_or_default());
     let fault = match (kind.as_str(), role.as_str(), mode) {
         ("sentinel", ..) => "is a Sentinel; name the primary, as in `sentinel = { primary = \"mymaster\" }`",
-        // Every node of a cluster passes messages on to all the others.
-        ("cluster", _, Mode::PubSub) => return Ok(()),
         ("cluster", "replica", _) => "has become a replica in a failover",
         (_, "replica", _) => "is a replica; give an address that leads to the primary",
         // `HELLO` came with 6.0, and the counts that show a gap with 7.0.

@@ -13,4 +13,4 @@ pub use channels::node_for_channels;
 pub use round::Reply;
 pub use router::Router;
 pub use slot::tag_beside;
-pub use topology::{Nodes, Topology};
+pub use topology::{Nodes, Topology, no_slots};

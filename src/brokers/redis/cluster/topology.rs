@@ -21,7 +21,7 @@ use crate::brokers::redis::replicas;
 use crate::brokers::redis::server::Server;
 use crate::brokers::redis::session::{parse, unexpected_answer};
 
-pub const REFRESH_PERIOD: Duration = Duration::from_secs(2);
+const REFRESH_PERIOD: Duration = Duration::from_secs(2);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 /// For a look at the node that answered last, and then for one at all nodes.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -109,9 +109,18 @@ impl SlotMap {
         *config.known_nodes.lock() = map.primaries.iter().chain(&map.replicas).map(|node| (**node).clone()).collect();
         Ok(map)
     }
+
+    /// That of the lowest slot.
+    pub fn first_primary(&self) -> Result<Rc<Address>, BrokerError> {
+        self.owners.iter().flatten().next().cloned().ok_or_else(no_slots)
+    }
 }
 
-async fn survey(config: &Arc<Config>) -> Result<(Rc<Connection>, SlotMap), BrokerError> {
+pub fn no_slots() -> BrokerError {
+    BrokerError::Unavailable("no node of the Redis Cluster has a slot".to_owned())
+}
+
+pub async fn survey(config: &Arc<Config>) -> Result<(Rc<Connection>, SlotMap), BrokerError> {
     first_fit(config, async |node| SlotMap::of(&node).await.map(|map| (node, map))).await
 }
 
