@@ -62,6 +62,23 @@ fn latest_replays_nothing_of_a_stream_that_is_slow_to_answer() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
+fn a_token_outlasts_a_stream_that_does_not_show_its_event_for_now() {
+    let rig = Rig::new();
+    let name = rig.queue("stream");
+    let stream = format!("queue={name}&stream=true&control=true");
+    rig.publish(&format!("queue={name}"), 0..3);
+    let events = rig.subscribe(&format!("{stream}&offset_from=1&positions=true&take=1")).rest();
+    let resumed = format!("{stream}&after={}", events[0]["position"].as_str().expect("a position"));
+    eventually("it is counted", || rig.rabbit.call("GET", &format!("queues/~/{name}"), &Value::Null)["messages"] == 3);
+    tell_writer(&name, "suspend");
+    let refusal = rig.refusal(&resumed);
+    tell_writer(&name, "resume");
+    refusal.expect_error(503, "connection_unavailable");
+    expect_events(&mut rig.subscribe(&resumed), 2..3);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
 fn every_kind_of_token_resumes_in_its_stream_and_in_no_later_one() {
     let rig = Rig::new();
     let name = rig.queue("stream");

@@ -20,6 +20,8 @@ use crate::brokers::BrokerError;
 /// Only silence shows that a stream is empty. It is believed sooner where nothing speaks against it.
 const SHORT_SILENCE: Duration = Duration::from_millis(200);
 pub const LONG_SILENCE: Duration = Duration::from_secs(3);
+/// RabbitMQ counts its streams every five seconds.
+pub const COUNT_AGE: Duration = Duration::from_millis(5500);
 
 #[derive(Default)]
 pub struct StreamExtent {
@@ -28,19 +30,21 @@ pub struct StreamExtent {
     pub end: u64,
     /// The first offset written in or after the second asked for, or else `end`.
     pub at_time: u64,
+    /// How many offsets the stream's leader held up to [`COUNT_AGE`] ago. It is 0 too if the leader cannot be asked.
+    counted: u64,
 }
 
 impl StreamExtent {
     pub async fn of(pool: &Pool, stream: &str, seconds: Option<u64>, expects_any: bool) -> Result<Self, BrokerError> {
         let channel = Rc::new(pool.channel(stream).await?);
-        let count = channel.backlog(stream).await?;
+        let counted = channel.backlog(stream).await?;
         let read = |window, start| QueueReader::open(Rc::clone(&channel), stream, Prefetch::Stream(window, start));
         let mut timed = match seconds {
             Some(seconds) => Some(read(1, AMQPValue::Timestamp(seconds)).await?),
             None => None,
         };
         let mut oldest = read(1, AMQPValue::LongString("first".into())).await?;
-        let silence = if expects_any || count > 0 { LONG_SILENCE } else { SHORT_SILENCE };
+        let silence = if expects_any || counted > 0 { LONG_SILENCE } else { SHORT_SILENCE };
         // A round trip: what the channel was busy with has arrived when it returns.
         let catch_up = || ask(channel.basic_qos(1, BasicQosOptions::default()));
 
@@ -50,7 +54,7 @@ impl StreamExtent {
         };
         let Some(first) = first.map(|delivery| offset(stream, &delivery)).transpose()? else {
             close(oldest, timed).await?;
-            return Ok(Self::default());
+            return Ok(Self { counted, ..Self::default() });
         };
 
         // "last" is the last chunk, which the channel sends in one go.
@@ -62,7 +66,12 @@ impl StreamExtent {
         let at_time =
             timed.as_mut().and_then(QueueReader::next_now).map_or(Ok(end), |delivery| offset(stream, &delivery))?;
         close(newest, timed.into_iter().chain([oldest])).await?;
-        Ok(Self { first, end, at_time })
+        Ok(Self { first, end, at_time, counted })
+    }
+
+    /// Whether this node's replica and the leader agree that the stream has not reached the offset.
+    pub fn ends_before(&self, offset: u64) -> bool {
+        (self.counted == 0) == (self.end == 0) && self.end.max(self.first + self.counted) <= offset
     }
 
     /// Fails if retention has passed the offset.
@@ -87,4 +96,17 @@ async fn close(last: QueueReader, others: impl IntoIterator<Item = QueueReader>)
         queue_reader.cancel().await?;
     }
     last.close().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_leader_can_confirm_where_a_stream_ends() {
+        let ends_before_20 = |(first, end, counted)| StreamExtent { first, end, at_time: end, counted }.ends_before(20);
+        assert_eq!([(0, 0, 0), (0, 20, 20), (10, 15, 5)].map(ends_before_20), [true; 3]);
+        let (behind, silent, leaderless, grown) = ((10, 15, 11), (0, 0, 3), (0, 15, 0), (0, 21, 15));
+        assert_eq!([behind, silent, leaderless, grown].map(ends_before_20), [false; 4]);
+    }
 }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use lapin::message::Delivery as Native;
 use lapin::types::AMQPValue;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::super::wire::{PATIENCE, Pool};
-use super::extent::{self, LONG_SILENCE, StreamExtent};
+use super::extent::{self, COUNT_AGE, LONG_SILENCE, StreamExtent};
 use super::point::{self, Anchor, Point};
 use super::queue_reader::{Prefetch, QueueReader};
 use crate::brokers::{BrokerError, Cursor, Start};
@@ -31,7 +31,7 @@ impl Seek {
         resumed: Option<Cursor>,
         window: u16,
     ) -> Result<Self, BrokerError> {
-        let resumed = resumed.map(Point::of);
+        let (resumed, began) = (resumed.map(Point::of), Instant::now());
         let seconds = match start {
             Start::Timestamp(millis) => Some(u64::try_from(millis / 1000).unwrap_or(0)),
             _ => None,
@@ -68,7 +68,9 @@ impl Seek {
         extent.require(stream, offset)?;
         let from = match expected {
             Some(Anchor::Previous(_)) => offset - 1,
-            None if offset > extent.end && resumed.is_some() => return Err(made_anew(stream, offset)),
+            None if offset > extent.end && resumed.is_some() => {
+                return Err(past_the_end(pool, stream, offset - 1, began).await);
+            }
             None if offset > extent.first && offset <= extent.end => offset - 1,
             Some(Anchor::Next(_)) | None => offset,
         };
@@ -98,7 +100,7 @@ impl Seek {
                 made_anew(stream, offset)
             }
             Err(_) if is_stored => BrokerError::Unavailable(format!("RabbitMQ does not deliver the stream `{stream}`")),
-            Err(_) => made_anew(stream, offset),
+            Err(_) => past_the_end(pool, stream, from, began).await,
         };
         let _ = queue_reader.close().await;
         Err(fault)
@@ -115,6 +117,22 @@ async fn first_from(queue_reader: &mut QueueReader, from: u64) -> Result<(Native
         }
         queue_reader.ack(delivery.delivery_tag, true);
     }
+}
+
+/// Why this node does not show an offset that a token has named at `began`. Its replica may only be behind, or slow.
+async fn past_the_end(pool: &Pool, stream: &str, offset: u64, began: Instant) -> BrokerError {
+    // A busy server counts late.
+    for counts in 1..=2 {
+        sleep_until(began + counts * COUNT_AGE).await;
+        match StreamExtent::of(pool, stream, None, false).await {
+            Ok(extent) if extent.ends_before(offset) => return made_anew(stream, offset),
+            Ok(_) => {}
+            Err(error) => return error,
+        }
+    }
+    BrokerError::Unavailable(format!(
+        "this node of RabbitMQ does not show offset {offset} of the stream `{stream}` yet"
+    ))
 }
 
 fn made_anew(stream: &str, offset: u64) -> BrokerError {
