@@ -6,7 +6,8 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::Value;
-use testkit::{Gateway, Subscriber, Transport, eventually, numbers, unique};
+use testkit::redis::RedisCli;
+use testkit::{Gateway, Server, Subscriber, Transport, eventually, numbers, unique};
 
 use crate::{error_after_unbroken_events, gateway, publish, redis_cli, streams_url};
 
@@ -145,4 +146,27 @@ fn with_slow_claims(url: &str) -> String {
     };
     thread::spawn(move || listener.incoming().flatten().try_for_each(relay));
     url
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_member_that_leaves_while_writes_are_paused_does_not_crash_redis() {
+    let server = Server::start("redis");
+    let (cli, gateway) = (RedisCli { url: server.url() }, gateway(&server.url().replace("://", "-streams://"), ""));
+    let member = join(&gateway, "s", "acks=client");
+    let scripts_held = || {
+        let is_held = |client: &&str| client.contains("flags=b") && client.contains("cmd=eval");
+        cli.text("CLIENT LIST").lines().filter(is_held).count()
+    };
+    cli.run("CLIENT PAUSE 600000 WRITE");
+    eventually("its read is held", || scripts_held() > 0);
+    drop(member);
+    eventually("its read is to be ended", || {
+        assert_eq!(cli.text("PING").trim(), "PONG");
+        cli.text("CLIENT LIST").contains("multi=0")
+    });
+    cli.run("CLIENT UNPAUSE");
+    eventually("its read is ended", || cli.text("INFO commandstats").contains("client|unblock"));
+    publish(&gateway, "s", 0..1);
+    assert_eq!(numbers(&join(&gateway, "s", "acks=client").events(1)), [0]);
 }

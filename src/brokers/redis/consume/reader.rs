@@ -108,7 +108,10 @@ impl BlockingReader {
         match &self.waiting {
             Waiting::InRead { client_id: Some(client_id) } => {
                 let mut commands = redis::pipe();
-                commands.cmd("CLIENT").arg("UNBLOCK").arg(client_id);
+                // Redis 7 crashes if the client is held by a pause of writes, as in a `FAILOVER`. A transaction with
+                // a script waits for the end of such a pause.
+                commands.cmd("MULTI").cmd("EVAL").arg(("return", 0));
+                commands.cmd("CLIENT").arg(("UNBLOCK", client_id)).cmd("EXEC");
                 spawn_local(self.shared.send(commands));
             }
             Waiting::InRead { client_id: None } => {}
