@@ -49,8 +49,8 @@ pub fn stuck(history: &History, guarantees: &Guarantees, since: Ms) -> impl Iter
             jobs.is_empty()
                 || jobs.iter().rev().take_while(|job| job.at >= history.healed_at).any(|job| !job.receipts.is_empty()),
         ),
-        ("the reader without a group", history.spans.last().is_some_and(|span| got_one(span))),
-        ("the reader with a filter", history.filtered.last().is_some_and(|span| got_one(span))),
+        ("the reader without a group", history.spans.iter().any(|span| got_one(span))),
+        ("the reader with a filter", history.filtered.iter().any(|span| got_one(span))),
         ("the at-most-once group", has_no_groups || got_one(&history.at_most_once)),
         ("the acknowledging group", has_no_groups || got_one(&history.at_least_once)),
     ];

@@ -279,6 +279,15 @@ fn a_group_is_owed_only_what_follows_the_deletion_of_its_topic() {
 }
 
 #[test]
+fn a_reader_that_is_cut_off_after_the_last_event_has_gone_on() {
+    under(DIRECT, &[], |history| history.spans.push(Vec::new()));
+    under(DIRECT, &[NoProgress], |history| {
+        history.spans[0].truncate(90);
+        history.spans.push(Vec::new());
+    });
+}
+
+#[test]
 fn everyone_must_go_on_after_healing() {
     finds(&[], |history| history.last_stored = vec![history.healed_at; 2]);
     finds(&[NoProgress], |history| history.last_stored = vec![history.healed_at, history.healed_at - 1]);
