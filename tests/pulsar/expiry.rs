@@ -75,6 +75,18 @@ fn of_an_emptied_topic_only_the_end_resumes() {
     expect_events(&mut after(&gateway, &topic, &start).subscribe(Transport::Ndjson), 2..4);
 }
 
+/// Pulsar drops an empty ledger when it loads a topic, which then looks like one that retention has emptied.
+#[test]
+#[ignore = "needs Pulsar"]
+fn the_start_of_an_empty_topic_expires_when_the_topic_moves() {
+    let (gateway, topic) = (gateway(), retained_topic());
+    let start = start_token(&gateway, &topic, "");
+    unload(&topic);
+    publish(&gateway, &topic, 0..2);
+    expect_expired(after(&gateway, &topic, &start));
+    expect_events(&mut subscribe(&gateway, &topic, "from=earliest"), 0..2);
+}
+
 /// A stream reads so many of ten events, whose ledger is then trimmed while it is attached.
 fn trim_under(options: &str, read: u64) -> (Gateway, String, Subscriber, Vec<Value>) {
     let (gateway, namespace) = (gateway(), namespace_with("retention", &retention(-1)));
