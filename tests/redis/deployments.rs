@@ -58,6 +58,11 @@ impl Node {
         let port = server.port() + u16::from(security == Security::Secure);
         Self { member: Member { cli, port, bus_port: server.port() + 2 }, server }
     }
+
+    fn replicate(&self, primary: &Self) {
+        self.order(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+        self.wait_in_sync();
+    }
 }
 
 impl Deref for Node {
@@ -72,8 +77,7 @@ impl SentinelSet {
     /// A primary named `main`, one replica, and Sentinels of which a majority must agree.
     pub fn start(sentinels: usize, security: Security) -> Self {
         let nodes = Vec::from_iter((0..2).map(|_| Node::start(security, false, "")));
-        nodes[1].order(&format!("REPLICAOF 127.0.0.1 {}", nodes[0].port));
-        nodes[1].wait_in_sync();
+        nodes[1].replicate(&nodes[0]);
         let mut config = format!("sentinel monitor main 127.0.0.1 {} {}", nodes[0].port, sentinels / 2 + 1);
         if security == Security::Secure {
             config += &format!("\nsentinel auth-pass main {PASSWORD}");
@@ -89,10 +93,9 @@ impl SentinelSet {
 
     /// It is the last of the nodes.
     pub fn add_replica(&mut self, config: &str) {
-        self.nodes.push(Node::start(Security::Open, false, config));
-        let [primary, .., replica] = &self.nodes[..] else { unreachable!() };
-        replica.order(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
-        replica.wait_in_sync();
+        let replica = Node::start(Security::Open, false, config);
+        replica.replicate(&self.nodes[0]);
+        self.nodes.push(replica);
     }
 
     /// As an operator does, through one Sentinel.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use testkit::redis::RedisCli;
 use testkit::{Gateway, Server, Subscriber, Transport, eventually, numbers, unique};
 
-use crate::{error_after_unbroken_events, gateway, publish, redis_cli, streams_url};
+use crate::{error_after_unbroken_events, gateway, in_both_modes, publish, redis_cli, streams_url};
 
 /// Beyond the tests' patience, so that nothing is claimed for being idle.
 const NEVER_IDLE: &str = "claim_min_idle_ms = 3600000";
@@ -152,7 +152,8 @@ fn with_slow_claims(url: &str) -> String {
 #[ignore = "needs Redis"]
 fn a_member_that_leaves_while_writes_are_paused_does_not_crash_redis() {
     let server = Server::start("redis");
-    let (cli, gateway) = (RedisCli { url: server.url() }, gateway(&server.url().replace("://", "-streams://"), ""));
+    let [_, streams] = in_both_modes(&server.url());
+    let (cli, gateway) = (RedisCli { url: server.url() }, gateway(&streams, ""));
     let member = join(&gateway, "s", "acks=client");
     let scripts_held = || {
         let is_held = |client: &&str| client.contains("flags=b") && client.contains("cmd=eval");

@@ -73,6 +73,9 @@ pub async fn connect(config: Arc<Config>) -> Result<Rc<dyn Client>, BrokerError>
 /// Such a primary restarts from its last snapshot. Its replicas then copy that, unless one has replaced it by then.
 async fn warn_if_forgetful(primary: &Rc<Connection>) {
     let Server { config, address, .. } = &*primary.server;
+    if config.persistence_warning.state().done() {
+        return;
+    }
     let appends: Option<String> = setting(async |command| primary.query(command).await, "appendonly").await;
     if appends.is_some_and(|appends| appends == "no") {
         config.persistence_warning.call_once(|| {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -14,11 +15,12 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::unconstrained;
 use tokio::time::timeout;
 
-use super::config::Mode;
+use super::config::{Config, Mode};
 use super::monitor::{Monitor, closed, silent};
 use super::server::{Server, check_role, hello};
 use super::session::{failure, login_failure, parse};
 use crate::brokers::BrokerError;
+use crate::brokers::kit::Address;
 
 pub const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,6 +51,11 @@ pub enum Role {
 impl Connection {
     pub async fn open(server: Rc<Server>, role: Role) -> Result<Rc<Self>, BrokerError> {
         Self::open_with(server, role, ProtocolVersion::RESP2, AsyncConnectionConfig::new()).await
+    }
+
+    /// To ask a server of any role about itself.
+    pub async fn to(config: &Arc<Config>, address: &Address) -> Result<Rc<Self>, BrokerError> {
+        Self::open(Rc::new(Server::at(config, address)), Role::Any).await
     }
 
     /// A connection that can subscribe to channels. Their messages go straight to `listener`.

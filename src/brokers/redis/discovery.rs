@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::ProtocolVersion;
 
 use super::config::Config;
-use super::connection::{Connection, Role};
+use super::connection::Connection;
 use super::sentinel;
 use super::server::{Server, check_role, hello, is_cluster_node};
 use crate::brokers::BrokerError;
@@ -50,6 +50,6 @@ pub async fn first_fit<T>(
 ) -> Result<T, BrokerError> {
     let mut addresses = config.addresses.clone();
     addresses.extend(config.known_nodes.lock().iter().filter(|known| !config.addresses.contains(known)).cloned());
-    let attempt = async |address| test(Connection::open(Rc::new(Server::at(config, address)), Role::Any).await?).await;
+    let attempt = async |address| test(Connection::to(config, address).await?).await;
     Ok(RACE.run(&Vec::from_iter(addresses.iter().take(MAX_TRIED)), attempt).await?.1)
 }

@@ -12,7 +12,7 @@ use super::topology::{SlotMap, survey};
 use crate::brokers::BrokerError;
 use crate::brokers::kit::Address;
 use crate::brokers::redis::config::Config;
-use crate::brokers::redis::connection::{Connection, Role};
+use crate::brokers::redis::connection::Connection;
 use crate::brokers::redis::monitor::Watcher;
 use crate::brokers::redis::server::Server;
 
@@ -23,7 +23,7 @@ const HANDOVER: Duration = Duration::from_secs(1);
 /// Its connections end when it is cut off or replaced.
 pub async fn node_for_channels(config: &Arc<Config>) -> Result<Rc<Server>, BrokerError> {
     let address = survey(config).await?.1.first_primary()?;
-    let node = open(config, &address).await?;
+    let node = Connection::to(config, &address).await?;
     let watcher = Watcher::spawn(async move {
         tokio::select! {
             cause = in_its_own_view(&node) => cause,
@@ -50,7 +50,7 @@ async fn in_view_of_others(Server { config, address, .. }: &Server) -> BrokerErr
     loop {
         let nodes = config.known_nodes.lock().clone();
         for other in nodes.iter().filter(|other| *other != address) {
-            let Ok(Ok(other)) = timeout(HANDOVER, open(config, other)).await else { continue };
+            let Ok(Ok(other)) = timeout(HANDOVER, Connection::to(config, other)).await else { continue };
             while let Ok(Ok(map)) = timeout(HANDOVER, SlotMap::of(&other)).await {
                 if let Err(cause) = check_first(&map, address) {
                     return cause;
@@ -60,10 +60,6 @@ async fn in_view_of_others(Server { config, address, .. }: &Server) -> BrokerErr
         }
         sleep(POLL_PERIOD).await;
     }
-}
-
-async fn open(config: &Arc<Config>, address: &Address) -> Result<Rc<Connection>, BrokerError> {
-    Connection::open(Rc::new(Server::at(config, address)), Role::Any).await
 }
 
 fn check_first(map: &SlotMap, address: &Address) -> Result<(), BrokerError> {
