@@ -1,10 +1,14 @@
 //! A network that fails between the gateway and Kafka.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use rdkafka::mocking::MockCluster;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::json;
-use testkit::{Gateway, Relay, eventually, numbers, required_env};
+use testkit::{Gateway, PATIENCE, Relay, eventually, numbers, required_env, unique};
 
+use crate::cluster::Cluster;
 use crate::rig::{Topic, gateway, launch};
 
 /// The server advertises one address for a relay, so these tests take turns.
@@ -55,6 +59,26 @@ fn a_lost_reply_is_asked_for_again_without_a_duplicate() {
     call.read_response().published();
     link.topic.fill(&link.gateway, "", 2..3);
     assert_eq!(link.topic.kcat_read("%s"), ["0", "1", "2"]);
+}
+
+/// The mock takes any sequence number, as does a new leader that the producer's first batch never reached.
+#[test]
+fn a_failed_batch_is_not_called_stored_because_a_later_one_was() {
+    let mock = MockCluster::new(1).unwrap();
+    let cluster = Cluster::at(format!("kafka://{}", mock.bootstrap_servers()));
+    let gateway = launch(&cluster.url, "properties = { 'batch.num.messages' = 1 }");
+    gateway.wait_ready();
+    mock.broker_round_trip_time(1, Duration::from_millis(200)).unwrap();
+    eventually("the second batch is sent before the first has failed", || {
+        let topic = unique("overtaken");
+        mock.create_topic(&topic, 1, 1).unwrap();
+        mock.request_errors(RDKafkaApiKey::Produce, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS]);
+        let results = gateway.post("/events").option("topic", &topic).ndjson(&[json!(0), json!(1)]).send().lines();
+        let (_, stored) = cluster.admin.inner().fetch_watermarks(&topic, 0, PATIENCE).unwrap();
+        let published = results.iter().filter(|result| result["published"] == true).count();
+        assert_eq!(published as i64, stored, "{results:?}");
+        results[0]["maybe_published"] == true
+    });
 }
 
 #[test]

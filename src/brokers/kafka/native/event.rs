@@ -177,6 +177,12 @@ impl<'event> Record<'event> {
         self.0.err.is_error().then(|| self.0.err.into())
     }
 
+    /// Whether librdkafka's verdict on a message that was sent comes from its own request, and not from a later one.
+    pub fn has_own_verdict(&self) -> bool {
+        // SAFETY: the message is alive.
+        unsafe { sys::rd_kafka_message_broker_id(self.0) >= 0 }
+    }
+
     /// librdkafka's belief about a message that was sent.
     pub fn may_be_stored(&self) -> bool {
         // SAFETY: the message is alive.

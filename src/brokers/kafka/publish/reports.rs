@@ -118,6 +118,12 @@ impl Flights {
 
     fn judge(&self, flight: &Flight, record: &Record<'_>, has_offsets: bool) -> Outcome {
         let Some(code) = record.error() else {
+            // librdkafka takes a batch's success as proof of the failed ones before it, since Kafka checks their sequence.
+            // But a leader that has no record of the producer takes any sequence number for the first.
+            if !has_offsets && !record.has_own_verdict() {
+                let topic = &flight.target.name;
+                return Outcome::Unknown(format!("Kafka confirmed later messages for `{topic}`, but not this one"));
+            }
             let partition = u32::try_from(record.partition_index()).ok();
             // Kafka gives no offset under `acks=0`, nor always for a retry that it had stored already.
             let offset = has_offsets.then_some(record.offset() as u64);
