@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{ValueEnum, value_parser};
 
-use self::history::FaultKind;
+use self::history::{Delivery, FaultKind};
 use self::target::Target;
 
 #[derive(clap::Args)]
@@ -50,6 +50,10 @@ pub struct Args {
     /// Only these faults, each at least once [default: all that the broker can suffer]
     #[arg(long, value_delimiter = ',')]
     faults: Vec<FaultKind>,
+
+    /// The delivery of the group that sends no acknowledgements
+    #[arg(long, value_enum, default_value_t)]
+    delivery: Delivery,
 
     /// Puts a relay before each gateway that lies in these ways, so that the run must fail
     #[arg(long, value_name = "LIES", value_delimiter = ',')]

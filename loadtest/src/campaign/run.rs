@@ -15,7 +15,7 @@ use super::history::{Deed, FaultKind, Handles, History, Usage};
 use super::nemesis::Nemesis;
 use super::publisher::{PUBLISHERS, Publisher};
 use super::stage::{Stage, lie};
-use super::target::{AT_LEAST_ONCE, AT_MOST_ONCE, Target};
+use super::target::{ACKING, PASSIVE, Target};
 use super::witness::{self, Witness};
 use super::{Args, check, consumer, jobs, life};
 use crate::broker::Kind;
@@ -31,7 +31,7 @@ const GLANCE: Duration = Duration::from_millis(250);
 /// A run must store one in so many of the events that it could offer.
 const LEAST_SHARE: usize = 10;
 const FOLLOWERS: [Follower; 2] = [Follower::OfEverything, Follower::WithFilter];
-const MEMBERS: [(&str, usize); 4] = [(AT_MOST_ONCE, 0), (AT_MOST_ONCE, 1), (AT_LEAST_ONCE, 0), (AT_LEAST_ONCE, 1)];
+const MEMBERS: [(&str, usize); 4] = [(PASSIVE, 0), (PASSIVE, 1), (ACKING, 0), (ACKING, 1)];
 
 pub async fn record(args: &Args, seed: u64) -> Result<History> {
     let (target, binary) = (args.target, args.binary.clone().map_or_else(beside_this_program, Ok)?);
@@ -196,7 +196,7 @@ async fn note_leftovers(stage: &Stage, witness: Option<&dyn Witness>, before: Op
     let rest = if stage.target.kind() == Kind::Kafka && before.is_some() { PRODUCERS_REST } else { Duration::ZERO };
     loop {
         // On Redis it is the next member to join that removes those of a crashed gateway.
-        for group in [AT_MOST_ONCE, AT_LEAST_ONCE].into_iter().filter(|_| stage.target.kind() == Kind::RedisStreams) {
+        for group in [PASSIVE, ACKING].into_iter().filter(|_| stage.target.kind() == Kind::RedisStreams) {
             let visit = async {
                 let stream = Stream::join(stage, stage.gateways[0].address(), group, "&duration=1", false).await?;
                 stream.serve(group, &mut stage.dice(group, 0)).await

@@ -5,8 +5,9 @@ use super::history::{FaultKind, Guarantees, Keeping, QUEUED_TOPIC};
 use super::{jobs, life};
 use crate::broker::Kind;
 
-pub const AT_MOST_ONCE: &str = "once";
-pub const AT_LEAST_ONCE: &str = "acked";
+/// The group whose events the gateway acknowledges for it.
+pub const PASSIVE: &str = "passive";
+pub const ACKING: &str = "acked";
 /// Is read only after healing, on brokers where reading takes an event away.
 pub const WITNESS: &str = "witness";
 /// The name by which Sentinels know the primary.
@@ -152,7 +153,7 @@ impl Target {
             Self::Rabbitmq | Self::RabbitmqCluster => {
                 // A classic queue lives on one node.
                 let plain = if self == Self::Rabbitmq { "classic" } else { "quorum" };
-                let queues = [(AT_MOST_ONCE, plain), (AT_LEAST_ONCE, "quorum"), (WITNESS, plain), ("all", "stream")];
+                let queues = [(PASSIVE, plain), (ACKING, "quorum"), (WITNESS, plain), ("all", "stream")];
                 let declared = queues.map(|(name, kind)| format!("topology.queues.{name}.type = {kind:?}\n")).concat();
                 let bound = queues
                     .map(|(name, _)| format!(r##"{{ exchange = "campaign", queue = {name:?}, routing_key = "#" }}"##));

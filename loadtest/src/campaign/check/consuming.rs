@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use super::{Findings, Violation, describe, failover};
 use crate::campaign::event::{is_late, passes_filter};
 use crate::campaign::fault::{MOMENT, may_have_lost_ack};
-use crate::campaign::history::{Fate, FaultKind, Guarantees, History, Keeping, Ms, Number, Poll, Role, Sighting};
+use crate::campaign::history::{
+    Delivery, Fate, FaultKind, Guarantees, History, Keeping, Ms, Number, Poll, Role, Sighting,
+};
 
 /// The longest that the gateway waits before it tries a broker again.
 const RECONNECT: Ms = 30_000;
@@ -22,8 +24,8 @@ pub fn check(history: &History, guarantees: &Guarantees, due: &[Number], finding
     check_follower(history, guarantees, due, (&history.spans, EVERYTHING, "without a group"), findings);
     check_follower(history, guarantees, due, (&history.filtered, FILTERED, "with a filter"), findings);
     if guarantees.keeping != Keeping::Nothing {
-        check_at_most_once(history, guarantees, due, findings);
-        check_at_least_once(history, due, findings);
+        check_passive(history, guarantees, due, findings);
+        check_acking(history, due, findings);
     }
     if let Some(polls) = &history.polls {
         check_instances(history, polls, due, findings);
@@ -51,8 +53,8 @@ pub fn stuck(history: &History, guarantees: &Guarantees, since: Ms) -> impl Iter
         ),
         ("the reader without a group", history.spans.iter().any(|span| got_one(span))),
         ("the reader with a filter", history.filtered.iter().any(|span| got_one(span))),
-        ("the at-most-once group", has_no_groups || got_one(&history.at_most_once)),
-        ("the acknowledging group", has_no_groups || got_one(&history.at_least_once)),
+        ("the passive group", has_no_groups || got_one(&history.passive)),
+        ("the acknowledging group", has_no_groups || got_one(&history.acking)),
     ];
     let of_changing = history.changing.behind(history.healed_at).map(|role| match role {
         Role::Worker => "the changing topic's worker",
@@ -117,20 +119,24 @@ fn covered(history: &History, spans: &[Vec<Sighting>]) -> HashMap<usize, Vec<[Nu
     covered
 }
 
-fn check_at_most_once(history: &History, guarantees: &Guarantees, due: &[Number], findings: &mut Findings) {
-    let may_have_lost_ack = |first, again| may_have_lost_ack(history, guarantees, first, again);
-    check_repeats(history, std::slice::from_ref(&history.at_most_once), may_have_lost_ack, "at most once", findings);
-    check_selection(history, &history.at_most_once, NAMED_TOPICS, "at most once", findings);
-    // What was on its way to a stream that was cut may be lost. Nothing else may.
-    let (is_seen, last_cut) = (history.marks(&history.at_most_once), history.cuts.iter().copied().max());
+fn check_passive(history: &History, guarantees: &Guarantees, due: &[Number], findings: &mut Findings) {
+    let (place, is_at_most_once) = ("in the passive group", history.delivery == Delivery::AtMostOnce);
+    if is_at_most_once {
+        let may_have_lost_ack = |first, again| may_have_lost_ack(history, guarantees, first, again);
+        check_repeats(history, std::slice::from_ref(&history.passive), may_have_lost_ack, place, findings);
+    }
+    check_selection(history, &history.passive, NAMED_TOPICS, place, findings);
+    // At most once, what was on its way to a stream that was cut may be lost. Nothing else may.
+    let last_cut = history.cuts.iter().copied().max().filter(|_| is_at_most_once);
+    let is_seen = history.marks(&history.passive);
     let missed = due.iter().filter(|&&number| !is_seen[number] && NAMED_TOPICS(history, number));
     for &number in missed.filter(|&&number| Some(history.sent[number].at) > last_cut) {
-        findings.add(Violation::Skipped, format_args!("{} at most once", describe(history, number)));
+        findings.add(Violation::Skipped, format_args!("{} {place}", describe(history, number)));
     }
 }
 
-fn check_at_least_once(history: &History, due: &[Number], findings: &mut Findings) {
-    let (is_seen, mut is_acked) = (history.marks(&history.at_least_once), vec![false; history.sent.len()]);
+fn check_acking(history: &History, due: &[Number], findings: &mut Findings) {
+    let (is_seen, mut is_acked) = (history.marks(&history.acking), vec![false; history.sent.len()]);
     history.acks.iter().filter(|&&number| number < history.sent.len()).for_each(|&number| is_acked[number] = true);
     for &number in due.iter().filter(|&&number| !is_acked[number]) {
         let violation = if is_seen[number] { Violation::PassedOpenEvent } else { Violation::Skipped };

@@ -13,9 +13,9 @@ use tokio::time::timeout_at;
 use super::by_pattern;
 use super::channel::{Channel, Refusal};
 use crate::campaign::event;
-use crate::campaign::history::{Deed, Number, Sighting, Transport};
+use crate::campaign::history::{Deed, Delivery, Number, Sighting, Transport};
 use crate::campaign::stage::Stage;
-use crate::campaign::target::{AT_LEAST_ONCE, AT_MOST_ONCE};
+use crate::campaign::target::{ACKING, PASSIVE};
 
 /// How long a new member may have to wait for its share.
 const FIRST_SHARE: Duration = Duration::from_secs(5);
@@ -27,6 +27,8 @@ pub struct Stream<'a> {
     channel: Channel,
     /// Whether it takes part in the clients' faults.
     is_fickle: bool,
+    /// It never vanishes, since what has reached its socket counts as delivered.
+    reads_to_end: bool,
     has_ended: bool,
     /// A token that came by itself, after all events so far.
     pub bookmark: Option<String>,
@@ -36,19 +38,22 @@ type Read = Vec<(Sighting, Option<String>)>;
 
 impl<'a> Stream<'a> {
     pub async fn join(stage: &'a Stage, address: SocketAddr, group: &str, more: &str, is_fickle: bool) -> Result<Self> {
-        let target = if group == AT_LEAST_ONCE {
+        let reads_to_end = group == PASSIVE && stage.history.borrow().delivery == Delivery::AtLeastOnce;
+        let target = if group == ACKING {
             let members =
                 by_pattern(stage).map_or_else(|| stage.target.joining(group), |it| format!("{it}&group={group}"));
             format!("{members}&acks=client&max_in_flight={}&ack_timeout=3000{more}", stage.window())
+        } else if reads_to_end {
+            stage.target.joining(group) + more
         } else {
             format!("{}&delivery=at-most-once{more}", stage.target.joining(group))
         };
         let joined = Self::open(stage, address, &target, None, is_fickle).await;
         // The gateway may have subscribed, and acknowledged events whose head never came.
-        if group == AT_MOST_ONCE && joined.as_ref().is_err_and(|error| !error.is::<Refusal>() && !is_refused(error)) {
+        if group == PASSIVE && joined.as_ref().is_err_and(|error| !error.is::<Refusal>() && !is_refused(error)) {
             stage.history.borrow_mut().cuts.push(stage.now());
         }
-        joined
+        Ok(Self { reads_to_end, ..joined? })
     }
 
     pub async fn open(
@@ -60,12 +65,12 @@ impl<'a> Stream<'a> {
     ) -> Result<Self> {
         let transport = stage.next_transport();
         let channel = Channel::open(transport, address, target, after).await?;
-        Ok(Self { stage, transport, channel, is_fickle, has_ended: false, bookmark: None })
+        Ok(Self { stage, transport, channel, is_fickle, reads_to_end: false, has_ended: false, bookmark: None })
     }
 
     /// Works as a member of `group` until the stream ends.
     pub async fn serve(self, group: &str, dice: &mut StdRng) -> Result<()> {
-        if group == AT_LEAST_ONCE { self.acknowledge(dice).await } else { self.take().await }
+        if group == ACKING { self.acknowledge(dice).await } else { self.take().await }
     }
 
     /// Works as a member of the acknowledging group that never does, for `hold` from its first event.
@@ -76,7 +81,7 @@ impl<'a> Stream<'a> {
             if !has_events && !read.is_empty() {
                 (end, has_events) = (Instant::now() + hold, true);
             }
-            self.stage.history.borrow_mut().at_least_once.extend(read.into_iter().map(|(seen, _)| seen));
+            self.stage.history.borrow_mut().acking.extend(read.into_iter().map(|(seen, _)| seen));
         }
         has_events
     }
@@ -87,6 +92,7 @@ impl<'a> Stream<'a> {
             return Ok(None);
         }
         let (stage, is_fickle, mut read) = (self.stage, self.is_fickle, Read::new());
+        let may_vanish = is_fickle && !self.reads_to_end;
         let take = |json: &[u8], id: Option<&str>| {
             if json.starts_with(br#"{"error""#) || json.starts_with(br#"{"command""#) {
                 stage.note("a stream", &format_args!("{:.200}", String::from_utf8_lossy(json)));
@@ -107,7 +113,7 @@ impl<'a> Stream<'a> {
         };
         self.has_ended = tokio::select! {
             more = more => !more?,
-            () = stage.consumers_vanish.notified(), if is_fickle => bail!("it vanished"),
+            () = stage.consumers_vanish.notified(), if may_vanish => bail!("it vanished"),
         };
         stage.history.borrow_mut().did(Deed::Consumed(self.transport), read.len());
         Ok(Some(read))
@@ -117,7 +123,7 @@ impl<'a> Stream<'a> {
         let stage = self.stage;
         loop {
             match self.next().await.inspect_err(|_| stage.history.borrow_mut().cuts.push(stage.now()))? {
-                Some(read) => stage.history.borrow_mut().at_most_once.extend(read.into_iter().map(|(seen, _)| seen)),
+                Some(read) => stage.history.borrow_mut().passive.extend(read.into_iter().map(|(seen, _)| seen)),
                 None => return Ok(()),
             }
         }
@@ -128,7 +134,7 @@ impl<'a> Stream<'a> {
         while let Some(read) = self.next().await? {
             let (mut acks, mut nacks) = (Vec::<Number>::new(), Vec::new());
             for (seen, _) in read {
-                self.stage.history.borrow_mut().at_least_once.push(seen);
+                self.stage.history.borrow_mut().acking.push(seen);
                 match dice.random_range(if self.stage.is_healed.get() { 2 } else { 0 }..self.stage.window()) {
                     0 => {}
                     1 => nacks.extend(seen.number),

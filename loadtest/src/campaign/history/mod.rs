@@ -38,10 +38,12 @@ pub struct History {
     pub spans: Vec<Vec<Sighting>>,
     /// Likewise for the reader with a filter.
     pub filtered: Vec<Vec<Sighting>>,
-    pub at_most_once: Vec<Sighting>,
-    /// When a stream of the at-most-once group ended other than in good order.
+    pub passive: Vec<Sighting>,
+    /// What the passive group asked for.
+    pub delivery: Delivery,
+    /// When a stream of the passive group ended other than in good order.
     pub cuts: Vec<Ms>,
-    pub at_least_once: Vec<Sighting>,
+    pub acking: Vec<Sighting>,
     /// Every acknowledgement that a member began to send.
     pub acks: Vec<Number>,
     /// Where there are transactions.
@@ -197,6 +199,15 @@ pub struct Guarantees {
     pub lazy_handles: usize,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Delivery {
+    /// May lose what is on its way to a stream that is cut, and repeats nothing without a fault
+    #[default]
+    AtMostOnce,
+    /// A group's default. Its members read each stream to the end, so they may lose nothing
+    AtLeastOnce,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keeping {
     /// Direct messaging: no log, no groups and no tokens.
@@ -231,7 +242,7 @@ impl History {
 
     pub fn deliveries(&self) -> impl Iterator<Item = &Sighting> {
         let followed = self.spans.iter().chain(&self.filtered).flatten();
-        followed.chain(&self.at_most_once).chain(&self.at_least_once).chain(self.polled())
+        followed.chain(&self.passive).chain(&self.acking).chain(self.polled())
     }
 
     pub fn polled(&self) -> impl Iterator<Item = &Sighting> {

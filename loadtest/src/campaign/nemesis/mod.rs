@@ -19,7 +19,7 @@ use super::consumer::Stream;
 use super::history::FaultKind::{self, *};
 use super::history::{Fault, Ms};
 use super::stage::Stage;
-use super::target::{AT_LEAST_ONCE, AT_MOST_ONCE};
+use super::target::{ACKING, PASSIVE};
 
 pub struct Nemesis<'a> {
     pub stage: &'a Stage,
@@ -118,7 +118,7 @@ impl Nemesis<'_> {
                 true
             }
             NeverAck => {
-                let Ok(stream) = Stream::join(stage, address, AT_LEAST_ONCE, "", false).await else { return false };
+                let Ok(stream) = Stream::join(stage, address, ACKING, "", false).await else { return false };
                 stream.hoard(2 * hold).await
             }
             _ => {
@@ -127,7 +127,7 @@ impl Nemesis<'_> {
                     let stream = Stream::join(stage, address, group, &end, false).await.ok()?;
                     Some(stream.serve(group, &mut stage.dice(group, index)).await)
                 };
-                join_all([AT_MOST_ONCE, AT_LEAST_ONCE].map(visit)).await.iter().any(Option::is_some)
+                join_all([PASSIVE, ACKING].map(visit)).await.iter().any(Option::is_some)
             }
         }
     }

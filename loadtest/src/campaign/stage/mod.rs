@@ -70,6 +70,7 @@ impl Stage {
             deeds: features.deeds().map(|deed| (deed, 0)).collect(),
             copies: features.has_transactions.then(Default::default),
             polls: features.has_instances.then(Vec::new),
+            delivery: args.delivery,
             last_stored: vec![0; gateways.len()],
             ..History::default()
         };

@@ -19,7 +19,7 @@ use super::{Log, READ_WAIT, Witness};
 use crate::campaign::event::{self, TOPICS};
 use crate::campaign::history::Sighting;
 use crate::campaign::stage::Stage;
-use crate::campaign::target::{AT_LEAST_ONCE, AT_MOST_ONCE, WITNESS};
+use crate::campaign::target::{ACKING, PASSIVE, WITNESS};
 use crate::check::lane;
 use crate::native::{self, Reader};
 
@@ -52,7 +52,7 @@ impl Witness for RabbitMq {
     async fn held(&self) -> Result<Vec<String>> {
         let connection = lapin::Connection::connect(&self.url, lapin::ConnectionProperties::default()).await?;
         let (channel, mut held) = (connection.create_channel().await?, Vec::new());
-        for name in [AT_MOST_ONCE, AT_LEAST_ONCE] {
+        for name in [PASSIVE, ACKING] {
             let passive = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() };
             let count = channel.queue_declare(name.into(), passive, Default::default()).await?.consumer_count();
             held.extend((count > 0).then(|| format!("{count} consumers of the queue {name}")));

@@ -13,7 +13,7 @@ use crate::campaign::brokers::replication::{command, connect, holder};
 use crate::campaign::event::{self, TOPICS};
 use crate::campaign::history::Sighting;
 use crate::campaign::stage::Stage;
-use crate::campaign::target::{AT_LEAST_ONCE, AT_MOST_ONCE};
+use crate::campaign::target::{ACKING, PASSIVE};
 
 pub struct Redis {
     pub servers: Vec<SocketAddr>,
@@ -39,7 +39,7 @@ impl Witness for Redis {
 
     async fn held(&self) -> Result<Vec<String>> {
         let mut held = Vec::new();
-        for (stream, group) in TOPICS.into_iter().flat_map(|stream| [(stream, AT_MOST_ONCE), (stream, AT_LEAST_ONCE)]) {
+        for (stream, group) in TOPICS.into_iter().flat_map(|stream| [(stream, PASSIVE), (stream, ACKING)]) {
             let members: StreamInfoConsumersReply =
                 command(holder(&self.servers, stream).await?, &["XINFO", "CONSUMERS", stream, group]).await?;
             // One with pending entries must stay, since removing it would discard them.

@@ -52,8 +52,8 @@ fn clean() -> History {
         log: all(),
         spans: vec![all()],
         filtered: vec![(0..EVENTS).filter(|&n| passes_filter(n)).map(seen).collect()],
-        at_most_once: all(),
-        at_least_once: all(),
+        passive: all(),
+        acking: all(),
         acks: (0..EVENTS).collect(),
         faults: vec![fault(FaultKind::ClientStall, 0)],
         healed_at: 90_000,
@@ -83,7 +83,7 @@ fn finds(expected: &[Violation], plant: impl FnOnce(&mut History)) {
 
 /// Nobody ever saw the event.
 fn erase(history: &mut History, number: Number) {
-    for sightings in [&mut history.log, &mut history.spans[0], &mut history.at_most_once, &mut history.at_least_once] {
+    for sightings in [&mut history.log, &mut history.spans[0], &mut history.passive, &mut history.acking] {
         sightings.retain(|seen| seen.number != Some(number));
     }
     history.acks.retain(|&acked| acked != number);
@@ -113,7 +113,7 @@ fn a_result_must_match_what_the_broker_holds() {
     });
     finds(&[StoredTwice], |history| repeat(&mut history.log, 7, 0));
     finds(&[WrongPosition], |history| history.sent[7].answer.position = Some([8, 0, 0]));
-    finds(&[WrongPosition], |history| history.at_least_once[7].position = Some([7, 1, 0]));
+    finds(&[WrongPosition], |history| history.acking[7].position = Some([7, 1, 0]));
 }
 
 #[test]
@@ -152,8 +152,8 @@ fn every_reader_must_get_events_as_they_were_sent() {
         |all| &mut all.log,
         |all| &mut all.spans[0],
         |all| &mut all.filtered[0],
-        |all| &mut all.at_most_once,
-        |all| &mut all.at_least_once,
+        |all| &mut all.passive,
+        |all| &mut all.acking,
     ];
     for reader in readers {
         finds(&[Damaged], |history| reader(history)[7].is_intact = false);
@@ -205,7 +205,7 @@ fn at_most_once_repeats_only_what_a_fault_explains() {
     let beside = |kind, second| {
         move |history: &mut History| {
             history.faults.push(fault(kind, second));
-            repeat(&mut history.at_most_once, 30, 50);
+            repeat(&mut history.passive, 30, 50);
         }
     };
     finds(&[], beside(FaultKind::GatewayKill, 31));
@@ -221,19 +221,31 @@ fn at_most_once_repeats_only_what_a_fault_explains() {
 fn at_most_once_loses_only_to_a_cut_stream() {
     for (cuts, expected) in [(vec![], &[Skipped][..]), (vec![6000], &[Skipped]), (vec![8000], &[])] {
         finds(expected, |history| {
-            history.at_most_once.remove(7);
+            history.passive.remove(7);
             history.cuts = cuts;
         });
     }
 }
 
 #[test]
+fn at_least_once_may_repeat_but_loses_nothing_to_a_cut_stream() {
+    finds(&[], |history| {
+        history.delivery = Delivery::AtLeastOnce;
+        repeat(&mut history.passive, 30, 50);
+    });
+    finds(&[Skipped], |history| {
+        (history.delivery, history.cuts) = (Delivery::AtLeastOnce, vec![8000]);
+        history.passive.remove(7);
+    });
+}
+
+#[test]
 fn an_acknowledging_group_gets_each_event_until_it_acknowledges() {
-    finds(&[], |history| repeat(&mut history.at_least_once, 7, 50));
+    finds(&[], |history| repeat(&mut history.acking, 7, 50));
     finds(&[PassedOpenEvent], |history| history.acks.retain(|&number| number != 7));
     finds(&[Skipped], |history| {
         history.acks.remove(7);
-        history.at_least_once.remove(7);
+        history.acking.remove(7);
     });
 }
 
@@ -293,7 +305,7 @@ fn everyone_must_go_on_after_healing() {
     finds(&[NoProgress], |history| history.last_stored = vec![history.healed_at, history.healed_at - 1]);
     finds(&[NoProgress], |history| history.sent[90..].iter_mut().for_each(|sent| sent.answer = Answer::default()));
     finds(&[NoProgress], |history| {
-        history.at_most_once.truncate(90);
+        history.passive.truncate(90);
         history.cuts.push(100_000);
     });
     finds(&[NoProgress], |history| {

@@ -15,9 +15,9 @@ fn a_filter_gives_every_match_once_in_order_and_nothing_else() {
 fn with_late_topic(expected: &[Violation], plant: impl FnOnce(&mut History)) {
     finds(expected, |history| {
         history.sent[7].topic = 2;
-        (history.spans[0][7].topic, history.at_least_once[7].topic) = (Some(2), Some(2));
+        (history.spans[0][7].topic, history.acking[7].topic) = (Some(2), Some(2));
         history.log.remove(7);
-        history.at_most_once.remove(7);
+        history.passive.remove(7);
         plant(history);
     });
 }
@@ -27,10 +27,10 @@ fn a_late_topic_is_owed_to_a_pattern_and_to_nobody_else() {
     with_late_topic(&[], |_| {});
     with_late_topic(&[Skipped], |history| history.spans[0].retain(|seen| seen.number != Some(7)));
     with_late_topic(&[Skipped], |history| {
-        history.at_least_once.remove(7);
+        history.acking.remove(7);
         history.acks.remove(7);
     });
-    with_late_topic(&[Unselected], |history| history.at_most_once.insert(7, history.spans[0][7]));
+    with_late_topic(&[Unselected], |history| history.passive.insert(7, history.spans[0][7]));
 }
 
 /// Each read brought ten events, and was committed.
