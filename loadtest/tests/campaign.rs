@@ -49,6 +49,14 @@ fn the_embedded_broker_neither_lies_nor_loses() {
 }
 
 #[test]
+fn a_group_with_the_default_delivery_loses_nothing() {
+    passes(
+        "embedded --seed 1 --seconds 4 --rate 100 --calm 1000 --faults gateway-kill,client-stall --delivery at-least-once",
+        &["GatewayKill", "passive, AtLeastOnce"],
+    );
+}
+
+#[test]
 #[ignore = "needs Redis"]
 fn redis_streams_neither_lie_nor_lose() {
     let faults = format!("broker-kill,broker-pause,link-cut,link-stall,reply-loss,{OF_GATEWAYS_AND_CLIENTS}");

@@ -46,7 +46,8 @@ fn print_readers(history: &History) {
     for (name, spans) in [("without a group", &history.spans), ("with a filter", &history.filtered)] {
         print_reader(history, &format!("{name}, {} gaps", spans.len().saturating_sub(1)), spans.iter().flatten());
     }
-    print_reader(history, &format!("passive, {} cuts", history.cuts.len()), history.passive.iter());
+    let passive = format!("passive, {:?}, {} cuts", history.delivery, history.cuts.len());
+    print_reader(history, &passive, history.passive.iter());
     print_reader(history, "acknowledging", history.acking.iter());
     print_reader(history, "the consumer instance", history.polled());
     let changing = &history.changing;

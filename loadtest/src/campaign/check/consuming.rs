@@ -121,10 +121,11 @@ fn covered(history: &History, spans: &[Vec<Sighting>]) -> HashMap<usize, Vec<[Nu
 
 fn check_passive(history: &History, guarantees: &Guarantees, due: &[Number], findings: &mut Findings) {
     let (place, is_at_most_once) = ("in the passive group", history.delivery == Delivery::AtMostOnce);
-    if is_at_most_once {
-        let may_have_lost_ack = |first, again| may_have_lost_ack(history, guarantees, first, again);
-        check_repeats(history, std::slice::from_ref(&history.passive), may_have_lost_ack, place, findings);
-    }
+    let was_in_transit =
+        |first, again| !is_at_most_once && history.cuts.iter().any(|cut| (first..=again).contains(cut));
+    let may_repeat =
+        |first, again| was_in_transit(first, again) || may_have_lost_ack(history, guarantees, first, again);
+    check_repeats(history, std::slice::from_ref(&history.passive), may_repeat, place, findings);
     check_selection(history, &history.passive, NAMED_TOPICS, place, findings);
     // At most once, what was on its way to a stream that was cut may be lost. Nothing else may.
     let last_cut = history.cuts.iter().copied().max().filter(|_| is_at_most_once);

@@ -199,7 +199,7 @@ pub struct Guarantees {
     pub lazy_handles: usize,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Delivery {
     /// May lose what is on its way to a stream that is cut, and repeats nothing without a fault
     #[default]

@@ -229,10 +229,12 @@ fn at_most_once_loses_only_to_a_cut_stream() {
 
 #[test]
 fn at_least_once_may_repeat_but_loses_nothing_to_a_cut_stream() {
-    finds(&[], |history| {
-        history.delivery = Delivery::AtLeastOnce;
-        repeat(&mut history.passive, 30, 50);
-    });
+    for (cut, expected) in [(31_000, &[][..]), (10_000, &[Repeated])] {
+        finds(expected, |history| {
+            (history.delivery, history.cuts) = (Delivery::AtLeastOnce, vec![cut]);
+            repeat(&mut history.passive, 30, 50);
+        });
+    }
     finds(&[Skipped], |history| {
         (history.delivery, history.cuts) = (Delivery::AtLeastOnce, vec![8000]);
         history.passive.remove(7);
