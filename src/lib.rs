@@ -55,6 +55,7 @@ pub mod internals {
         pub use crate::brokers::amqp10::binding::value as amqp10;
         pub use crate::brokers::embedded::binding as embedded;
         pub use crate::brokers::kafka::consume::Done;
+        pub use crate::brokers::kafka::headers as kafka_headers;
 
         pub mod mqtt {
             pub use crate::brokers::mqtt::binding::message;

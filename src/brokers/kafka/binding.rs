@@ -36,7 +36,7 @@ pub fn each_header(message: Message<'_>, mut take: impl FnMut(&[u8], Option<&[u8
 pub fn copy(record: &Record<'_>) -> Messages {
     let mut messages = Messages::default();
     let mut message = messages.draft();
-    for (name, value) in record.headers() {
+    for (name, value) in record.sent_headers() {
         message.push_header(&String::from_utf8_lossy(name), value);
     }
     record.timestamp_ms().into_iter().for_each(|time_ms| message.set_timestamp(time_ms));

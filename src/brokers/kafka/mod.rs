@@ -7,6 +7,7 @@ mod config;
 pub mod consume;
 mod errors;
 mod handle;
+pub mod headers;
 mod lag;
 mod layout;
 mod names;

@@ -46,7 +46,7 @@ pub struct ClientFault<'event> {
 }
 
 /// A message that was fetched, or one that was sent with what became of it.
-pub struct Record<'event>(&'event sys::rd_kafka_message_t);
+pub struct Record<'event>(pub(super) NonNull<sys::rd_kafka_message_t>, pub(super) PhantomData<&'event ()>);
 
 impl Event<'_> {
     /// # Safety
@@ -97,7 +97,8 @@ impl Event<'_> {
     /// Gives each record of the event once. Events of other kinds have none.
     pub fn next_record(&self) -> Option<Record<'_>> {
         // SAFETY: the event is alive, and keeps its messages until it is destroyed.
-        unsafe { sys::rd_kafka_event_message_next(self.raw.as_ptr()).as_ref() }.map(Record)
+        let raw = unsafe { sys::rd_kafka_event_message_next(self.raw.as_ptr()) };
+        NonNull::new(raw.cast_mut()).map(|raw| Record(raw, PhantomData))
     }
 }
 
@@ -111,83 +112,74 @@ impl Drop for Event<'_> {
 impl<'event> Record<'event> {
     /// The same for all records of one partition while it is assigned, and cheaper than [`Self::partition`].
     pub fn partition_id(&self) -> (usize, i32) {
-        (self.0.rkt.addr(), self.0.partition)
+        (self.fields().rkt.addr(), self.fields().partition)
     }
 
     pub fn partition(&self) -> Partition {
         // SAFETY: a record holds a reference to its topic, which holds the name.
-        let topic = unsafe { text(sys::rd_kafka_topic_name(self.0.rkt)) };
-        Partition { topic: topic.into(), index: self.0.partition as u32 }
+        let topic = unsafe { text(sys::rd_kafka_topic_name(self.fields().rkt)) };
+        Partition { topic: topic.into(), index: self.fields().partition as u32 }
     }
 
     /// Negative for a message that never got as far as a partition.
     pub fn partition_index(&self) -> i32 {
-        self.0.partition
+        self.fields().partition
     }
 
     pub fn offset(&self) -> i64 {
-        self.0.offset
+        self.fields().offset
     }
 
     /// The epoch of the leader that stored a message that was fetched.
     pub fn epoch(&self) -> Option<u32> {
         // SAFETY: the message is alive.
-        u32::try_from(unsafe { sys::rd_kafka_message_leader_epoch(self.0) }).ok()
+        u32::try_from(unsafe { sys::rd_kafka_message_leader_epoch(self.raw()) }).ok()
     }
 
     pub fn timestamp_ms(&self) -> Option<i64> {
         // SAFETY: the message is alive, and the kind of timestamp need not be asked for.
-        Some(unsafe { sys::rd_kafka_message_timestamp(self.0, ptr::null_mut()) }).filter(|&time| time >= 0)
+        Some(unsafe { sys::rd_kafka_message_timestamp(self.raw(), ptr::null_mut()) }).filter(|&time| time >= 0)
     }
 
     pub fn key(&self) -> Option<&'event [u8]> {
         // SAFETY: the message keeps that many bytes there.
-        unsafe { bytes(self.0.key, self.0.key_len) }
+        unsafe { bytes(self.fields().key, self.fields().key_len) }
     }
 
     pub fn payload(&self) -> Option<&'event [u8]> {
         // SAFETY: the message keeps that many bytes there.
-        unsafe { bytes(self.0.payload, self.0.len) }
-    }
-
-    /// Names and values, in order. Headers that cannot be parsed count as none.
-    pub fn headers(&self) -> impl Iterator<Item = (&'event [u8], Option<&'event [u8]>)> {
-        let mut headers = ptr::null_mut();
-        // SAFETY: the message is alive and owns the list, which is set only when there is one.
-        let count = unsafe {
-            sys::rd_kafka_message_headers(self.0, &mut headers);
-            if headers.is_null() { 0 } else { sys::rd_kafka_header_cnt(headers) }
-        };
-        (0..count).map(move |index| {
-            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-            // SAFETY: the index is in range, so the name ends in NUL and the value is null or has that size.
-            unsafe {
-                sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size);
-                (CStr::from_ptr(name).to_bytes(), bytes(value, size))
-            }
-        })
+        unsafe { bytes(self.fields().payload, self.fields().len) }
     }
 
     /// What a message was sent with.
     pub fn opaque(&self) -> Opaque {
-        Opaque::unpack(self.0._private)
+        Opaque::unpack(self.fields()._private)
     }
 
     pub fn error(&self) -> Option<Code> {
-        self.0.err.is_error().then(|| self.0.err.into())
+        self.fields().err.is_error().then(|| self.fields().err.into())
     }
 
     /// Whether librdkafka's verdict on a message that was sent comes from its own request, and not from a later one.
     pub fn has_own_verdict(&self) -> bool {
         // SAFETY: the message is alive.
-        unsafe { sys::rd_kafka_message_broker_id(self.0) >= 0 }
+        unsafe { sys::rd_kafka_message_broker_id(self.raw()) >= 0 }
     }
 
     /// librdkafka's belief about a message that was sent.
     pub fn may_be_stored(&self) -> bool {
         // SAFETY: the message is alive.
-        let status = unsafe { sys::rd_kafka_message_status(self.0) };
+        let status = unsafe { sys::rd_kafka_message_status(self.raw()) };
         status != sys::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED
+    }
+
+    pub(super) fn raw(&self) -> *const sys::rd_kafka_message_t {
+        self.0.as_ptr()
+    }
+
+    fn fields(&self) -> &'event sys::rd_kafka_message_t {
+        // SAFETY: the event keeps the message.
+        unsafe { self.0.as_ref() }
     }
 }
 

@@ -10,6 +10,7 @@ mod bootstrap;
 mod coordinator;
 mod event;
 mod groups;
+mod headers;
 mod lineage;
 mod opaque;
 mod queue;

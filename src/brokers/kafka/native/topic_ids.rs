@@ -104,7 +104,8 @@ mod tests {
 
     #[test]
     fn librdkafka_is_the_version_whose_private_structures_were_read() {
-        assert_eq!(rdkafka::util::get_rdkafka_version().0 >> 8, 0x0002_1000, "compare them with `rdkafka_metadata.h`");
+        let advice = "compare them with `rdkafka_metadata.h`, and `headers.rs` with `rdkafka_msg.h`";
+        assert_eq!(rdkafka::util::get_rdkafka_version().0 >> 8, 0x0002_1000, "{advice}");
     }
 
     #[tokio::test]

@@ -9,6 +9,7 @@ const MAX_FIELDS: usize = 4 * attribute::MAX_COUNT;
 impl Draft<'_> {
     /// Adds a header as the content type, as an attribute if it has one of the binding's `prefixes`
     /// and can be one, and otherwise as a plain header.
+    #[inline(always)]
     pub fn push_native_header(&mut self, prefixes: &[&str], name: &str, value: Option<&[u8]>) {
         let text = value.and_then(|value| str::from_utf8(value).ok());
         if !text.is_some_and(|text| self.take_header(prefixes, name, text)) {
@@ -16,7 +17,7 @@ impl Draft<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_header(&mut self, prefixes: &[&str], name: &str, text: &str) -> bool {
         let mut matches = prefixes.iter().enumerate().filter_map(|(at, prefix)| Some((at, name.strip_prefix(prefix)?)));
         let (prefix, bare) = match matches.next() {

@@ -1,6 +1,7 @@
 //! What comes off a socket in a binary protocol. The byte after the settings says which.
 
 mod http2;
+mod kafka;
 mod mqtt;
 mod pulsar;
 mod rabbitmq;
@@ -13,6 +14,7 @@ pub const TARGET: Target = Target {
     check,
     seeds: &[
         b"0h\0\0\x02\x01\0\0\0\0\x01ab\0\0\x01\x09\0\0\0\0\x01c\0\0\0\x06\0\0\0\0\0\0\0\x01\0\x01\0\0\0\x01d",
+        b"0k\x06\x0ace_id\x021\x08null\x01\0\0",
         b"0m\x20\x02\x01\x05\x32\x09\0\x03a/b\0\x07hi\x40\x02\0\x07\x90\x03\0\x01\x80\xd0\0",
         b"1m\x33\x29\0\x01a\0\x07\x21\x26\0\x0bspecversion\0\x031.0\x03\0\x03a/b\x09\0\x01\xff\x0b\x01\x01\x0112",
         b"1m\x20\x06\0\0\x03\x21\0\x0a\x50\x04\0\x07\x95\0\xe0\x02\x8e\0",
@@ -34,6 +36,7 @@ pub const TARGET: Target = Target {
 fn check(input: &[u8]) -> bool {
     match *input {
         [settings, b'h', ref stream @ ..] => http2::meter(stream, settings),
+        [_, b'k', ref block @ ..] => kafka::headers(block),
         [settings, b'm', ref stream @ ..] => mqtt::packets(stream, settings),
         [_, b'f', ref text @ ..] => mqtt::filter(text),
         [_, b'p', ref parts @ ..] => pulsar::entry(parts),
