@@ -15,6 +15,7 @@ use super::route::{Parameters, Variables};
 use super::shard::{LocalRoute, Shard};
 use super::site::StreamSlot;
 use super::traffic::Blame;
+use super::traffic::Outflow;
 use super::{ApiError, Traffic, Transport};
 use crate::brokers::Selection;
 use crate::engine::publish::PublishPlan;
@@ -193,6 +194,10 @@ impl Grant {
 
     pub fn traffic(&self) -> &Traffic {
         self.0.record.traffic()
+    }
+
+    pub fn outflow(&self) -> Outflow {
+        Outflow::new(Rc::clone(&self.0.record))
     }
 
     /// For the log and the metrics: this error ends a response that had begun well.

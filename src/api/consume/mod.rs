@@ -12,6 +12,7 @@ mod write;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 pub use inbox::{command, streams_taking_posts};
 pub use lag::watch_lag;
 
@@ -26,8 +27,8 @@ const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 pub fn serve(call: Call, request: Request, responder: Responder) -> impl Future<Output = ()> {
     let opening = Box::pin(async move {
         match Transport::of(&request.head.headers) {
-            Transport::Ndjson => ndjson::open(call, responder).await,
-            Transport::Sse => sse::open(call, &request.head, responder).await,
+            Transport::Ndjson => Some(ndjson::open(call, responder).await?.run().boxed_local()),
+            Transport::Sse => Some(sse::open(call, &request.head, responder).await?.run().boxed_local()),
             Transport::WebSocket => {
                 Box::pin(websocket::serve(call, request, responder)).await;
                 None
@@ -35,7 +36,7 @@ pub fn serve(call: Call, request: Request, responder: Responder) -> impl Future<
         }
     });
     async move {
-        let streaming = opening.await.map(|stream| Box::pin(stream.run()));
+        let streaming = opening.await;
         if let Some(streaming) = streaming {
             streaming.await;
         }

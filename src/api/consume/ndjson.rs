@@ -9,7 +9,7 @@ use crate::engine::{Encoding, Events, Format, Layout, Output, Step};
 use crate::event::Received;
 use crate::http::Responder;
 
-struct Ndjson(Encoding);
+pub struct Ndjson(Encoding);
 
 static LINE: Layout = Layout {
     shows_token: false,
@@ -24,7 +24,7 @@ static LINE: Layout = Layout {
 
 static ELEMENT: Layout = Layout { shows_token: false, write: write_element };
 
-pub async fn open(call: Call, responder: Responder) -> Option<Stream> {
+pub async fn open(call: Call, responder: Responder) -> Option<Stream<Ndjson>> {
     let subscribed = async {
         let plan = call.stream_plan(Transport::Ndjson)?.consume.expect("only a WebSocket can do without consuming");
         let subscription = open_subscription(&call, &plan, &responder).await.map_err(ApiError::consuming)?;
@@ -35,8 +35,7 @@ pub async fn open(call: Call, responder: Responder) -> Option<Stream> {
     };
     match subscribed.await {
         Ok((plan, subscription)) => {
-            let dialect = Box::new(Ndjson(Encoding::new(&LINE, &plan)));
-            Some(Stream::new(dialect, call, &plan, subscription, responder))
+            Some(Stream::new(Ndjson(Encoding::new(&LINE, &plan)), call, &plan, subscription, responder))
         }
         Err(error) => {
             refuse(&call, error, responder).await;

@@ -11,6 +11,7 @@ use monoio::time::{Sleep, sleep, timeout};
 
 use super::inbox::{CommandQueue, PostedCommand};
 use super::write::PendingWrite;
+use crate::api::traffic::Outflow;
 use crate::api::{ApiError, Call, Ending, Grant};
 use crate::brokers::{BrokerError, InvalidOption};
 use crate::engine::{AckMode, ConsumePlan, Control, Format, Output, Report, Sink, Step, Subscription};
@@ -30,15 +31,16 @@ pub trait Dialect {
 }
 
 /// Boxed, since a future holds its arguments twice.
-pub struct Stream(Box<(StreamState, Subscription)>);
+pub struct Stream<D>(Box<(StreamState<D>, Subscription)>);
 
-struct StreamState {
+struct StreamState<D> {
     response: ResponseStream,
     departure: Departure,
-    dialect: Box<dyn Dialect>,
+    dialect: D,
     format: Format,
     /// With the number of events in it.
     writing: Option<(PendingWrite, u64)>,
+    outflow: Outflow,
     /// Why the gateway ends the stream, and until when the client may acknowledge, or the write under way go on.
     ended: Option<(Ending, Pin<Box<Sleep>>)>,
     /// The client acknowledges, and its time for that is not over.
@@ -47,8 +49,8 @@ struct StreamState {
     grant: Grant,
 }
 
-struct StreamSink<'a, F> {
-    body: &'a mut StreamState,
+struct StreamSink<'a, D, F> {
+    body: &'a mut StreamState<D>,
     ending: Pin<&'a mut F>,
 }
 
@@ -58,9 +60,9 @@ enum Stop {
     Gone,
 }
 
-impl Stream {
+impl<D: Dialect> Stream<D> {
     pub fn new(
-        dialect: Box<dyn Dialect>,
+        dialect: D,
         call: Call,
         plan: &ConsumePlan,
         subscription: Subscription,
@@ -83,6 +85,7 @@ impl Stream {
             dialect,
             format: plan.format,
             writing,
+            outflow: grant.outflow(),
             ended: None,
             may_acknowledge: plan.retry.is_some(),
             inbox,
@@ -135,7 +138,7 @@ impl Stream {
     }
 }
 
-impl<F: Future<Output = Ending>> Sink for StreamSink<'_, F> {
+impl<D: Dialect, F: Future<Output = Ending>> Sink for StreamSink<'_, D, F> {
     type Stop = Stop;
     type Command = PostedCommand;
 
@@ -160,13 +163,13 @@ impl<F: Future<Output = Ending>> Sink for StreamSink<'_, F> {
     }
 }
 
-impl<F: Future<Output = Ending>> StreamSink<'_, F> {
+impl<D: Dialect, F: Future<Output = Ending>> StreamSink<'_, D, F> {
     fn poll_report(&mut self, context: &mut Context<'_>) -> Poll<Result<Report<PostedCommand>, Stop>> {
-        let StreamState { response, departure, writing, ended, may_acknowledge, inbox, grant, .. } = &mut *self.body;
+        let StreamState { response, departure, writing, outflow, ended, may_acknowledge, inbox, grant, .. } =
+            &mut *self.body;
         if let Some((write, events)) = writing {
             if let Poll::Ready(written) = write.poll(context, |context, output| response.poll_write(context, output)) {
-                grant.traffic().sent_bytes(written.map_err(|_| Stop::Gone)?);
-                grant.traffic().delivered(*events);
+                outflow.wrote(*events, written.map_err(|_| Stop::Gone)?);
                 *writing = None;
                 return Poll::Ready(Ok(Report::Delivered));
             }

@@ -13,13 +13,13 @@ pub const MAX_TEXT_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub struct Traffic {
-    route: OnceCell<Arc<ShardTraffic>>,
+    pub(super) route: OnceCell<Arc<ShardTraffic>>,
     published: Cell<u64>,
     duplicates: Cell<u64>,
     failed: Cell<u64>,
-    delivered: Cell<u64>,
+    pub(super) delivered: Cell<u64>,
     received_bytes: Cell<u64>,
-    sent_bytes: Cell<u64>,
+    pub(super) sent_bytes: Cell<u64>,
     fault: RefCell<Option<Box<Fault>>>,
 }
 

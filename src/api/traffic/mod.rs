@@ -1,12 +1,14 @@
 //! What has passed through a route. Each shard counts by itself, and readers add up.
 
 mod call;
+mod outflow;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 pub use call::{Blame, Fault, MAX_TEXT_BYTES, Traffic};
+pub use outflow::Outflow;
 
 /// Those that routes answer with. Each has its series from the start, so that `rate` sees the first response too.
 const STATUSES: [u16; 20] =

@@ -55,8 +55,8 @@ impl Filtering {
     }
 
     pub async fn await_turn(&mut self) {
-        if self.paused_until.is_some() {
-            sleep_until(self.paused_until).await;
+        if let Some(until) = self.paused_until {
+            sleep_until(until).await;
             self.paused_until = None;
         }
     }

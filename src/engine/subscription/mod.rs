@@ -23,7 +23,7 @@ use filtering::Filtering;
 use pace::{Move, Pace, Supply};
 pub use sink::{Report, Sink, Step};
 use stage::DeliveryStages;
-use timer::sleep_until;
+use timer::Alarm;
 
 use super::feed::FeedReader;
 use super::{AckMode, ConsumePlan, Events, Link};
@@ -121,7 +121,7 @@ impl Subscription {
 
     /// `None` when the subscription has ended as asked. While the sink is busy, this only returns overdue events.
     /// Dropping the future loses nothing.
-    async fn next_step(&mut self, is_sink_busy: bool) -> Result<Option<Step>, BrokerError> {
+    async fn next_step(&mut self, is_sink_busy: bool, alarm: &mut Alarm) -> Result<Option<Step>, BrokerError> {
         loop {
             let (fetch, until) = if is_sink_busy {
                 (None, self.return_overdue(Instant::now(), true))
@@ -149,7 +149,7 @@ impl Subscription {
             tokio::select! {
                 biased;
                 () = self.read(fetch.unwrap_or(0)), if fetch.is_some() => {}
-                () = sleep_until(until) => {}
+                () = alarm.wait(until) => {}
             }
         }
     }

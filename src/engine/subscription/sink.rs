@@ -1,5 +1,6 @@
 //! Where a subscription's events go, and the one loop that takes them there.
 
+use super::timer::Alarm;
 use super::{Control, Subscription};
 use crate::brokers::BrokerError;
 use crate::engine::Events;
@@ -48,12 +49,13 @@ pub enum Report<C> {
 impl Subscription {
     /// `Ok` when the subscription has ended as asked. However it ends, call [`Self::close`].
     pub async fn deliver<S: Sink>(&mut self, sink: &mut S) -> Result<(), S::Stop> {
+        let mut alarm = Alarm::default();
         loop {
             let is_busy = sink.is_busy();
             let report = tokio::select! {
                 biased;
                 report = sink.report() => report?,
-                step = self.next_step(is_busy) => match step? {
+                step = self.next_step(is_busy, &mut alarm) => match step? {
                     Some(step) => {
                         sink.send(step)?;
                         continue;

@@ -22,16 +22,37 @@ thread_local! {
     static TIMERS: RefCell<BTreeMap<Instant, WeakShared<Timer>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-/// Never early, and pending for ever without a deadline.
-pub async fn sleep_until(deadline: Option<Instant>) {
-    let Some(deadline) = deadline else { return pending().await };
-    while let now = Instant::now()
-        && now < deadline
-    {
-        if deadline - now < DISTANT {
-            return timer(deadline).await;
-        }
-        shared_timer(deadline.min(now + LONGEST_STEP), now).await;
+/// Outlives the waits of one subscription. Each write puts off its heartbeat, and this spares it a new timer for each.
+#[derive(Default)]
+pub struct Alarm(Option<(Instant, Shared<Timer>)>);
+
+impl Alarm {
+    /// Pending for ever without a deadline. It may end early, so look at the clock afterwards.
+    pub async fn wait(&mut self, deadline: Option<Instant>) {
+        let Some(deadline) = deadline else { return pending().await };
+        let (_, ringing) = match &mut self.0 {
+            Some(earlier) if earlier.0 <= deadline => earlier,
+            other => {
+                let now = Instant::now();
+                match deadline.saturating_duration_since(now) {
+                    Duration::ZERO => return,
+                    left if left < DISTANT => return timer(deadline).await,
+                    left => {
+                        let step = now + left.min(LONGEST_STEP);
+                        other.insert((step, shared_timer(step, now)))
+                    }
+                }
+            }
+        };
+        ringing.await;
+        self.0 = None;
+    }
+}
+
+/// Never early.
+pub async fn sleep_until(deadline: Instant) {
+    while Instant::now() < deadline {
+        Alarm::default().wait(Some(deadline)).await;
     }
 }
 
@@ -68,6 +89,18 @@ mod tests {
         assert!(first.ptr_eq(&second) && !first.ptr_eq(&later));
         second.await;
         assert!(now.elapsed() >= 2 * GRAIN);
+    }
+
+    #[monoio::test(driver = "legacy", timer_enabled = true)]
+    async fn an_alarm_keeps_its_timer_for_a_later_deadline_but_not_for_an_earlier_one() {
+        let (now, mut alarm) = (Instant::now(), Alarm::default());
+        for (deadline, set_for) in [(20, 20), (30, 20), (10, 10)] {
+            let after = |seconds| now + Duration::from_secs(seconds);
+            assert!(alarm.wait(Some(after(deadline))).now_or_never().is_none());
+            assert_eq!(alarm.0.as_ref().unwrap().0, after(set_for));
+        }
+        alarm.wait(Some(now + GRAIN)).await;
+        assert!(now.elapsed() >= GRAIN && alarm.0.is_some(), "a near deadline has a timer of its own");
     }
 
     #[monoio::test(driver = "legacy", timer_enabled = true)]

@@ -4,7 +4,7 @@
 //! io_uring would hold a buffer for each idle connection and lose its bytes when dropped.
 
 use std::io::{self, IoSlice};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -28,6 +28,8 @@ const MAX_PAUSE_DOUBLINGS: u8 = 9;
 
 pub struct Wire {
     stream: Rc<TcpStream>,
+    /// The stream keeps it behind two pointers, which miss the cache when there are many connections.
+    fd: RawFd,
     readable: Readiness,
     writable: Readiness,
     /// How often in a row the socket was found full.
@@ -41,7 +43,8 @@ type Readiness = Option<Pin<Box<dyn Future<Output = io::Result<()>>>>>;
 impl Wire {
     pub fn new(stream: std::net::TcpStream, turns: Rc<Turns>) -> io::Result<Self> {
         let stream = Rc::new(TcpStream::from_std(stream)?);
-        Ok(Self { stream, readable: None, writable: None, stalls: 0, allowance: TurnAllowance::new(turns) })
+        let fd = stream.as_raw_fd();
+        Ok(Self { stream, fd, readable: None, writable: None, stalls: 0, allowance: TurnAllowance::new(turns) })
     }
 
     /// Reads into the spare capacity of `buffer`. Zero is the end of input.
@@ -134,7 +137,7 @@ impl Wire {
     #[expect(unsafe_code, reason = "monoio's streams do not implement AsFd")]
     fn fd(&self) -> BorrowedFd<'_> {
         // SAFETY: the stream owns the descriptor and closes it only when dropped, which this borrow of `self` prevents.
-        unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }
+        unsafe { BorrowedFd::borrow_raw(self.fd) }
     }
 }
 

@@ -39,13 +39,13 @@ enum Refusal {
     NotNow(BrokerError),
 }
 
-pub async fn open(call: Call, head: &Parts, mut responder: Responder) -> Option<Stream> {
+pub async fn open(call: Call, head: &Parts, mut responder: Responder) -> Option<Stream<Writer>> {
     match subscribe(&call, last_event_id(head).as_deref(), &responder).await {
         Ok(Opened { plan, subscription, start, expiry }) => {
             // `fetch` sends this for the polyfills of `EventSource`, which bypass the cache. Clients that take every
             // block with data for an event, such as a script behind curl, do not.
             let ids_need_data = lists(&head.headers, PRAGMA, "no-cache");
-            let mut writer = Box::new(Writer::new(&plan, start.is_some(), ids_need_data));
+            let mut writer = Writer::new(&plan, start.is_some(), ids_need_data);
             let mut opening = Vec::new();
             match (expiry, start) {
                 (Some(expiry), id) => {
