@@ -27,8 +27,8 @@ pub struct Stream<'a> {
     channel: Channel,
     /// Whether it takes part in the clients' faults.
     is_fickle: bool,
-    /// It never vanishes, since what has reached its socket counts as delivered.
-    reads_to_end: bool,
+    /// A fickle client may, unless what has reached its socket counts as delivered.
+    may_vanish: bool,
     has_ended: bool,
     /// A token that came by itself, after all events so far.
     pub bookmark: Option<String>,
@@ -53,7 +53,7 @@ impl<'a> Stream<'a> {
         if group == PASSIVE && joined.as_ref().is_err_and(|error| !error.is::<Refusal>() && !is_refused(error)) {
             stage.history.borrow_mut().cuts.push(stage.now());
         }
-        Ok(Self { reads_to_end, ..joined? })
+        Ok(Self { may_vanish: is_fickle && !reads_to_end, ..joined? })
     }
 
     pub async fn open(
@@ -65,7 +65,7 @@ impl<'a> Stream<'a> {
     ) -> Result<Self> {
         let transport = stage.next_transport();
         let channel = Channel::open(transport, address, target, after).await?;
-        Ok(Self { stage, transport, channel, is_fickle, reads_to_end: false, has_ended: false, bookmark: None })
+        Ok(Self { stage, transport, channel, is_fickle, may_vanish: is_fickle, has_ended: false, bookmark: None })
     }
 
     /// Works as a member of `group` until the stream ends.
@@ -91,8 +91,7 @@ impl<'a> Stream<'a> {
         if self.has_ended {
             return Ok(None);
         }
-        let (stage, is_fickle, mut read) = (self.stage, self.is_fickle, Read::new());
-        let may_vanish = is_fickle && !self.reads_to_end;
+        let (stage, is_fickle, may_vanish, mut read) = (self.stage, self.is_fickle, self.may_vanish, Read::new());
         let take = |json: &[u8], id: Option<&str>| {
             if json.starts_with(br#"{"error""#) || json.starts_with(br#"{"command""#) {
                 stage.note("a stream", &format_args!("{:.200}", String::from_utf8_lossy(json)));
