@@ -99,9 +99,9 @@ impl Rules<'_> {
     }
 }
 
-/// The attribute that a reader may take this header for.
+/// The attribute that a reader may take this header for. Clients that are built on C end a name at a zero byte.
 pub(super) fn bare_header_name(name: &str) -> String {
-    let name = name.to_ascii_lowercase();
+    let name = name.split_once('\0').map_or(name, |(before, _)| before).to_ascii_lowercase();
     PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default().to_owned()
 }
 

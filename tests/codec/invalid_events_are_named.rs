@@ -37,6 +37,10 @@ fn each_broken_rule_has_its_own_words() {
         (event_with(r#""datacontenttype":"text/plain, text/html""#), "must be one media type"),
         (event_with(r#""datacontenttype":"text/plain; text/html""#), "must be one media type"),
         (event_with(r#""headers":"[[\"Content-Type\",\"application/cloudevents+json\"]]""#), "read as the event"),
+        (
+            event_with(r#""headers":"[[\"content-type\\u0000x\",\"application/cloudevents+json\"]]""#),
+            "read as the event",
+        ),
         (event_with(r#""nested":{"a":1}"#), "nested is an extension"),
         (event_with(r#""ratio":0.5"#), "ratio is an extension"),
         (event_with(r#""subject":"\ud800""#), "lone surrogate"),

@@ -67,6 +67,7 @@ fn an_event_that_says_otherwise_is_forbidden() {
         ("partitionkey", "u2"),
         ("partitionkeybase64", "dTI="),
         ("headers", r#"[["ce_source","/users/u2"]]"#),
+        ("headers", r#"[["ce_source\u0000","/users/u2"]]"#),
         ("headers", r#"[["cloudEvents:subject","u2"]]"#),
     ];
     for (name, value) in claims {
