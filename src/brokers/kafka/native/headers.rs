@@ -1,10 +1,11 @@
 //! The headers of a record.
 //!
 //! librdkafka's own way to those of a fetched record copies each to the heap, which takes a sixth of a subscription's CPU.
-//! Its message is the head of a private structure that points at them as they came. So this file repeats a part of
-//! `rdkafka_msg.h`.
+//! Its message is the head of a private structure that points at them as they came. And it gives no length for a
+//! name, which may hold a zero byte. So this file repeats parts of `rdkafka_msg.h` and `rdkafka_header.h`.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 use std::ptr;
 
 use rdkafka::bindings as sys;
@@ -32,6 +33,15 @@ struct Message {
     headers: *const c_void,
 }
 
+/// `rd_kafka_header_t`.
+#[repr(C)]
+struct ParsedHeader {
+    _serialized_and_value_len: [usize; 2],
+    name_len: usize,
+    _value: *const c_void,
+    name: [u8; 1],
+}
+
 impl<'event> Record<'event> {
     /// Names and values of a record that was fetched, in order.
     #[inline]
@@ -56,10 +66,11 @@ impl<'event> Record<'event> {
         };
         (0..count).map(move |index| {
             let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-            // SAFETY: the index is in range, so the name ends in NUL and the value is null or has that size.
+            // SAFETY: the index is in range, so the name lies in its header, and the value is null or has that size.
             unsafe {
                 sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size);
-                (CStr::from_ptr(name).to_bytes(), bytes(value, size))
+                let header = name.sub(offset_of!(ParsedHeader, name)).cast::<ParsedHeader>();
+                (std::slice::from_raw_parts(name.cast(), (*header).name_len), bytes(value, size))
             }
         })
     }
@@ -112,6 +123,7 @@ mod tests {
             let message = consumer.poll(patience).unwrap().unwrap();
             let record = Record(NonNull::new(message.ptr()).unwrap(), PhantomData);
             assert_eq!(Vec::from_iter(record.headers()), expected);
+            assert_eq!(Vec::from_iter(record.sent_headers()), expected, "as librdkafka parses them");
         }
     }
 }

@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn librdkafka_is_the_version_whose_private_structures_were_read() {
-        let advice = "compare them with `rdkafka_metadata.h`, and `headers.rs` with `rdkafka_msg.h`";
+        let advice = "compare the structures here and in `headers.rs` with the C files that they name";
         assert_eq!(rdkafka::util::get_rdkafka_version().0 >> 8, 0x0002_1000, "{advice}");
     }
 
