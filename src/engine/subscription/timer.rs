@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{Shared, WeakShared};
+use futures_util::future::{OptionFuture, Shared, WeakShared};
 use monoio::time::Sleep;
 
 /// A deadline that is at least [`DISTANT`] away may pass up to this much late.
@@ -30,21 +30,20 @@ impl Alarm {
     /// Pending for ever without a deadline. It may end early, so look at the clock afterwards.
     pub async fn wait(&mut self, deadline: Option<Instant>) {
         let Some(deadline) = deadline else { return pending().await };
-        let (_, ringing) = match &mut self.0 {
-            Some(earlier) if earlier.0 <= deadline => earlier,
-            other => {
-                let now = Instant::now();
-                match deadline.saturating_duration_since(now) {
-                    Duration::ZERO => return,
-                    left if left < DISTANT => return timer(deadline).await,
-                    left => {
-                        let step = now + left.min(LONGEST_STEP);
-                        other.insert((step, shared_timer(step, now)))
-                    }
+        // Only a timer that rings in time for certain is kept without a look at the clock.
+        if self.0.as_ref().is_none_or(|(set_for, _)| *set_for + GRAIN > deadline) {
+            let now = Instant::now();
+            match deadline.saturating_duration_since(now) {
+                Duration::ZERO => return,
+                left if left < DISTANT => return timer(deadline).await,
+                _ if self.0.as_ref().is_some_and(|(set_for, _)| *set_for <= deadline) => {}
+                left => {
+                    let step = now + left.min(LONGEST_STEP);
+                    self.0 = Some((step, shared_timer(step, now)));
                 }
             }
-        };
-        ringing.await;
+        }
+        OptionFuture::from(self.0.as_mut().map(|(_, ringing)| ringing)).await;
         self.0 = None;
     }
 }
@@ -99,8 +98,14 @@ mod tests {
             assert!(alarm.wait(Some(after(deadline))).now_or_never().is_none());
             assert_eq!(alarm.0.as_ref().unwrap().0, after(set_for));
         }
-        alarm.wait(Some(now + GRAIN)).await;
-        assert!(now.elapsed() >= GRAIN && alarm.0.is_some(), "a near deadline has a timer of its own");
+    }
+
+    #[monoio::test(driver = "legacy", timer_enabled = true)]
+    async fn a_near_deadline_does_not_wait_for_a_shared_timer_that_may_ring_after_it() {
+        let now = Instant::now();
+        let mut alarm = Alarm(Some((now, shared_timer(now + DISTANT, now))));
+        alarm.wait(Some(now + GRAIN / 2)).await;
+        assert!(now.elapsed() >= GRAIN / 2 && alarm.0.is_some());
     }
 
     #[monoio::test(driver = "legacy", timer_enabled = true)]
