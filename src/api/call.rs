@@ -10,12 +10,11 @@ use uuid::Uuid;
 
 use super::access::{Caller, Principal, Rights, WebhookSigner};
 use super::options::{GivenOptions, PlanKey, Resolver, StreamPlan};
-use super::record::CallRecord;
+use super::record::{CallRecord, Outflow};
 use super::route::{Parameters, Variables};
 use super::shard::{LocalRoute, Shard};
 use super::site::StreamSlot;
 use super::traffic::Blame;
-use super::traffic::Outflow;
 use super::{ApiError, Traffic, Transport};
 use crate::brokers::Selection;
 use crate::engine::publish::PublishPlan;

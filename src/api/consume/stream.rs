@@ -11,7 +11,7 @@ use monoio::time::{Sleep, sleep, timeout};
 
 use super::inbox::{CommandQueue, PostedCommand};
 use super::write::PendingWrite;
-use crate::api::traffic::Outflow;
+use crate::api::record::Outflow;
 use crate::api::{ApiError, Call, Ending, Grant};
 use crate::brokers::{BrokerError, InvalidOption};
 use crate::engine::{AckMode, ConsumePlan, Control, Format, Output, Report, Sink, Step, Subscription};

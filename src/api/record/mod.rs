@@ -3,6 +3,7 @@
 mod entry;
 mod failures;
 mod line;
+mod outflow;
 pub mod queue;
 mod request_id;
 mod span;
@@ -17,6 +18,7 @@ use std::time::Instant;
 use ::http::uri::PathAndQuery;
 use ::http::{HeaderMap, Method, StatusCode};
 
+pub use self::outflow::Outflow;
 use self::request_id::RequestId;
 use self::span::CallSpan;
 use super::{RouteTraffic, Traffic};

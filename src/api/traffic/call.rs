@@ -13,13 +13,13 @@ pub const MAX_TEXT_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub struct Traffic {
-    pub(super) route: OnceCell<Arc<ShardTraffic>>,
+    route: OnceCell<Arc<ShardTraffic>>,
     published: Cell<u64>,
     duplicates: Cell<u64>,
     failed: Cell<u64>,
-    pub(super) delivered: Cell<u64>,
+    delivered: Cell<u64>,
     received_bytes: Cell<u64>,
-    pub(super) sent_bytes: Cell<u64>,
+    sent_bytes: Cell<u64>,
     fault: RefCell<Option<Box<Fault>>>,
 }
 
@@ -64,6 +64,17 @@ impl Traffic {
 
     pub fn sent_bytes(&self, bytes: u64) {
         self.add(&self.sent_bytes, |route| &route.sent_bytes, bytes);
+    }
+
+    /// The route's counters, for a stream that adds to them by itself.
+    pub fn of_route(&self) -> Option<Arc<ShardTraffic>> {
+        self.route.get().cloned()
+    }
+
+    /// What such a stream has written in all.
+    pub fn add_stream(&self, events: u64, bytes: u64) {
+        self.delivered.update(|earlier| earlier + events);
+        self.sent_bytes.update(|earlier| earlier + bytes);
     }
 
     /// The time from handing events to the broker until its answer.

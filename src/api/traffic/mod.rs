@@ -1,14 +1,12 @@
 //! What has passed through a route. Each shard counts by itself, and readers add up.
 
 mod call;
-mod outflow;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 pub use call::{Blame, Fault, MAX_TEXT_BYTES, Traffic};
-pub use outflow::Outflow;
 
 /// Those that routes answer with. Each has its series from the start, so that `rate` sees the first response too.
 const STATUSES: [u16; 20] =
@@ -119,6 +117,12 @@ impl RouteTraffic {
 impl ShardTraffic {
     pub(super) fn request(&self) {
         self.requests.add(1);
+    }
+
+    #[inline]
+    pub(super) fn wrote(&self, events: u64, bytes: u64) {
+        self.delivered.add(events);
+        self.sent_bytes.add(bytes);
     }
 
     pub(super) fn refused(&self) {

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::ShardTraffic;
-use crate::api::record::CallRecord;
+use super::CallRecord;
+use crate::api::traffic::ShardTraffic;
 
 /// The route hears of each write at once, and the call of their sum at the end.
 pub struct Outflow {
@@ -16,23 +16,20 @@ pub struct Outflow {
 
 impl Outflow {
     pub fn new(record: Rc<CallRecord>) -> Self {
-        Self { route: record.traffic().route.get().cloned(), events: 0, bytes: 0, record }
+        Self { route: record.traffic().of_route(), events: 0, bytes: 0, record }
     }
 
     #[inline]
     pub fn wrote(&mut self, events: u64, bytes: u64) {
         (self.events, self.bytes) = (self.events + events, self.bytes + bytes);
         if let Some(route) = &self.route {
-            route.delivered.add(events);
-            route.sent_bytes.add(bytes);
+            route.wrote(events, bytes);
         }
     }
 }
 
 impl Drop for Outflow {
     fn drop(&mut self) {
-        let traffic = self.record.traffic();
-        traffic.delivered.update(|events| events + self.events);
-        traffic.sent_bytes.update(|bytes| bytes + self.bytes);
+        self.record.traffic().add_stream(self.events, self.bytes);
     }
 }
